@@ -1,0 +1,1 @@
+//! Models of a library's ABI, and their differences.

@@ -1,0 +1,1 @@
+//! A stateful GitHub stand-in over HTTP and git.

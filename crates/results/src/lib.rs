@@ -1,0 +1,1 @@
+//! Readers for test reports and probed features.

@@ -1,0 +1,1 @@
+//! GitHub Actions syntax: parsing, expressions, filters, matrices and the job graph.

@@ -1,0 +1,1 @@
+//! The Lockstep server: inbox, planner, queue, gate, outbox and pages.

@@ -1,0 +1,1 @@
+//! The Lockstep worker: claims jobs and runs their steps in a sandbox.
