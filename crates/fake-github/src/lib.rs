@@ -1,1 +1,36 @@
-//! A stateful GitHub stand-in over HTTP and git.
+//! A stateful stand-in for GitHub, for tests and the demo.
+//!
+//! One port serves the REST API under `/api/v3` (as GitHub Enterprise Server does), git's smart HTTP, and a page for
+//! each pull request. [`Repository`] and [`Pull`] play the people. Each of their actions returns once its webhooks were
+//! answered; a failed delivery is recorded, never retried, and is no error of the action.
+
+mod accounts;
+mod app;
+mod checks;
+mod comments;
+mod faults;
+mod git;
+mod github;
+mod limits;
+mod pages;
+mod payloads;
+mod pull;
+mod pushes;
+mod repository;
+mod rest;
+#[cfg(feature = "schemas")]
+mod schemas;
+mod webhooks;
+
+pub use accounts::Membership;
+pub use app::App;
+pub use checks::CheckRun;
+pub use comments::Comment;
+pub use faults::Fault;
+pub use git::Change;
+pub use github::{FakeGithub, Options};
+pub use limits::{Limits, Rate};
+pub use pull::Pull;
+pub use repository::{Repository, Visibility};
+pub use rest::Call;
+pub use webhooks::{Webhook, WebhookFormat, WebhookResponse};

@@ -1,0 +1,67 @@
+//! Users, teams and the App.
+
+use serde_json::{Value, json};
+
+use super::{LONG_AGO, Object};
+use crate::FakeGithub;
+use crate::accounts::{Account, Team};
+use crate::app::{APP_ID, APP_SLUG, app_permissions, bot};
+
+impl FakeGithub {
+    fn account_object(&self, collection: &str, account: &Account) -> Object {
+        let login: String = form_urlencoded::byte_serialize(account.login.as_bytes()).collect();
+        let (url, html_url) =
+            (format!("{}/{collection}/{login}", self.api_url()), format!("{}/{login}", self.shared.url));
+        Object::new("U", account.id, url, html_url)
+            .with(json!({ "login": account.login, "type": account.kind }))
+            .links("avatar events repos")
+    }
+
+    pub(super) fn user_json(&self, account: &Account) -> Value {
+        self.account_object("users", account)
+            .with(json!({ "gravatar_id": "", "site_admin": false }))
+            .links("followers following gists organizations received_events starred subscriptions")
+            .into()
+    }
+
+    pub(super) fn organization_json(&self, account: &Account) -> Value {
+        self.account_object("orgs", account)
+            .links("hooks issues members public_members")
+            .all("description archived_at", Value::Null)
+            .all("has_organization_projects has_repository_projects", false)
+            .all("public_repos public_gists followers following", 0)
+            .all("created_at updated_at", LONG_AGO)
+            .into()
+    }
+
+    pub(crate) fn team_json(&self, team: &Team) -> Value {
+        let path = format!("orgs/{}/teams/{}", team.organization.login, team.slug);
+        Object::new("T", team.id, format!("{}/{path}", self.api_url()), format!("{}/{path}", self.shared.url))
+            .with(json!({
+                "description": null,
+                "permission": "pull",
+                "type": "organization",
+                "members_count": team.members.len(),
+                "repos_count": 0,
+                "organization": self.organization_json(&team.organization),
+            }))
+            .all("name slug", team.slug.as_str())
+            .all("created_at updated_at", LONG_AGO)
+            .links("members repositories")
+            .into()
+    }
+
+    pub(super) fn app_json(&self) -> Value {
+        Object::new("A", APP_ID, format!("{}/app", self.api_url()), format!("{}/apps/{APP_SLUG}", self.shared.url))
+            .with(json!({
+                "owner": self.user_json(&bot()),
+                "description": null,
+                "permissions": app_permissions(),
+                "events": ["issue_comment", "pull_request", "push"],
+            }))
+            .all("name slug", APP_SLUG)
+            .all("created_at updated_at", LONG_AGO)
+            .links("external")
+            .into()
+    }
+}

@@ -1,0 +1,146 @@
+//! Signing, sending and recording webhooks.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hmac::{Hmac, Mac};
+use serde_json::Value;
+use sha2::Sha256;
+
+use crate::FakeGithub;
+use crate::app::APP_ID;
+
+const HOOK_ID: u64 = 1;
+const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
+const LARGEST_EVENT_BYTES: usize = 25_000_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WebhookFormat {
+    #[default]
+    Json,
+    /// A form whose field `payload` holds the JSON.
+    Form,
+}
+
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    pub guid: String,
+    pub event: String,
+    pub body: Value,
+    /// The answer to the last delivery: `None` if there was no delivery, or no answer.
+    pub response: Option<WebhookResponse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WebhookResponse {
+    pub status: u16,
+    pub text: String,
+}
+
+impl Webhook {
+    pub(crate) fn new(event: &str, body: Value) -> Self {
+        let digits = hex::encode(rand::random::<[u8; 16]>());
+        let guid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-");
+        Self { guid, event: event.into(), body, response: None }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Deliveries {
+    url: Option<String>,
+    format: WebhookFormat,
+    all: Vec<Webhook>,
+    held: Option<Vec<Webhook>>,
+}
+
+/// Receivers are local and speak plain HTTP, so this loads no certificates and takes no proxy.
+pub(crate) fn client() -> Result<reqwest::Client> {
+    // An error means that the process has a provider already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = reqwest::Client::builder().tls_certs_only([]).no_proxy().redirect(reqwest::redirect::Policy::none());
+    // A kept connection to a receiver that has since restarted would lose a delivery.
+    Ok(builder.pool_max_idle_per_host(0).user_agent("GitHub-Hookshot/fake").timeout(ANSWER_DEADLINE).build()?)
+}
+
+impl FakeGithub {
+    /// Until this is set, webhooks are only recorded.
+    pub fn set_webhook_url(&self, url: &str) {
+        self.state().deliveries.url = Some(url.into());
+    }
+
+    pub fn set_webhook_format(&self, format: WebhookFormat) {
+        self.state().deliveries.format = format;
+    }
+
+    /// Keeps new webhooks back, to be delivered late, out of order or never.
+    pub fn hold_webhooks(&self) {
+        self.state().deliveries.held.get_or_insert_default();
+    }
+
+    /// Hands over the webhooks that were kept back, and stops holding.
+    pub fn take_held_webhooks(&self) -> Vec<Webhook> {
+        self.state().deliveries.held.take().unwrap_or_default()
+    }
+
+    /// All webhooks so far, oldest first, whether or not they were delivered.
+    pub fn webhooks(&self) -> Vec<Webhook> {
+        self.state().deliveries.all.clone()
+    }
+
+    /// Sends a webhook, as given, under its own GUID. Any answer is `Ok`, whatever its status.
+    pub async fn deliver(&self, webhook: &Webhook) -> Result<WebhookResponse> {
+        let response = self.post(webhook).await;
+        if let Some(recorded) = self.state().deliveries.all.iter_mut().rfind(|other| other.guid == webhook.guid) {
+            recorded.response = response.as_ref().ok().cloned();
+        }
+        response
+    }
+
+    /// Records new webhooks at once; the future delivers those that aren't held, in order.
+    pub(crate) fn announce(&self, mut webhooks: Vec<Webhook>) -> impl Future<Output = ()> + use<> {
+        #[cfg(feature = "schemas")]
+        webhooks.iter().for_each(|webhook| self.validate(|schemas| schemas.check_webhook(webhook)));
+        let deliveries = &mut self.state().deliveries;
+        deliveries.all.extend_from_slice(&webhooks);
+        if let Some(held) = &mut deliveries.held {
+            held.append(&mut webhooks);
+        }
+        let github = self.clone();
+        async move {
+            for webhook in webhooks {
+                // GitHub notes a failure and never tries again.
+                let _ = github.deliver(&webhook).await;
+            }
+        }
+    }
+
+    async fn post(&self, webhook: &Webhook) -> Result<WebhookResponse> {
+        let (url, format) = {
+            let deliveries = &self.state().deliveries;
+            (deliveries.url.clone().context("webhooks have no receiver: call set_webhook_url")?, deliveries.format)
+        };
+        let json = webhook.body.to_string();
+        anyhow::ensure!(json.len() <= LARGEST_EVENT_BYTES, "GitHub never sends an event of over 25 MB");
+        let (content_type, body) = match format {
+            WebhookFormat::Json => ("application/json", json),
+            WebhookFormat::Form => (
+                "application/x-www-form-urlencoded",
+                form_urlencoded::Serializer::new(String::new()).append_pair("payload", &json).finish(),
+            ),
+        };
+        let signature = Hmac::<Sha256>::new_from_slice(self.app().webhook_secret.as_bytes())?.chain_update(&body);
+        let response = (self.shared.client.post(&url))
+            .header("content-type", content_type)
+            .header("x-github-event", &webhook.event)
+            .header("x-github-delivery", &webhook.guid)
+            .header("x-github-hook-id", HOOK_ID)
+            .header("x-github-hook-installation-target-id", APP_ID)
+            .header("x-github-hook-installation-target-type", "integration")
+            .header("x-hub-signature-256", format!("sha256={}", hex::encode(signature.finalize().into_bytes())))
+            .body(body)
+            .send()
+            .await
+            .with_context(|| format!("cannot deliver the {} webhook to {url}", webhook.event))?;
+        Ok(WebhookResponse { status: response.status().as_u16(), text: response.text().await? })
+    }
+}
