@@ -1,0 +1,3 @@
+#include <runtime.h>
+
+int main(void) { return rt_backend() == 0; }

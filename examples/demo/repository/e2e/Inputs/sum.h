@@ -1,0 +1,3 @@
+#pragma once
+
+static void add_index(int index, void *sum) { *(int *)sum += index; }

@@ -1,0 +1,6 @@
+#include "command_buffer.h"
+
+void urCommandBufferEnqueueExp(ur_kernel_t kernel, int range, void *data, int times) {
+  while (times-- > 0)
+    urEnqueueKernelLaunch(kernel, range, data);
+}

@@ -1,0 +1,6 @@
+#include "command_buffer.h"
+#include "runtime.h"
+
+void rt_replay(rt_kernel kernel, int range, void *data, int times) {
+  urCommandBufferEnqueueExp(kernel, range, data, times);
+}
