@@ -1,0 +1,90 @@
+//! Reads `on`.
+
+use super::place::Place;
+use super::reader::{Fields, Reader};
+use super::sections::{self, Shape};
+use crate::diagnostic::{Position, Problem};
+use crate::filter::{Filter, Pattern};
+use crate::trigger::{Trigger, Triggers};
+use crate::yaml::Node;
+
+#[rustfmt::skip]
+const EVENTS: &[&str] = &[
+    "pull_request", "push", "branch_protection_rule", "check_run", "check_suite", "create", "delete", "deployment",
+    "deployment_status", "discussion", "discussion_comment", "fork", "gollum", "image_version", "issue_comment",
+    "issues", "label", "merge_group", "milestone", "page_build", "project", "project_card", "project_column", "public",
+    "pull_request_comment", "pull_request_review", "pull_request_review_comment", "pull_request_target",
+    "registry_package", "release", "repository_dispatch", "schedule", "status", "watch", "workflow_call",
+    "workflow_dispatch", "workflow_run",
+];
+
+#[rustfmt::skip]
+const PULL_REQUEST_TYPES: &[&str] = &[
+    "opened", "synchronize", "reopened", "closed", "edited", "labeled", "unlabeled", "assigned", "unassigned",
+    "ready_for_review", "converted_to_draft", "locked", "unlocked", "milestoned", "demilestoned", "enqueued",
+    "dequeued", "review_requested", "review_request_removed", "auto_merge_enabled", "auto_merge_disabled", "stacked",
+];
+
+const PULL_REQUEST_KEYS: &[&str] = &["types", "branches", "branches-ignore", "paths", "paths-ignore"];
+const PUSH_KEYS: &[&str] = &["branches", "branches-ignore", "tags", "tags-ignore", "paths", "paths-ignore"];
+
+impl Reader<'_> {
+    pub fn triggers(&mut self, on: &Node) -> Triggers {
+        let mut triggers = Triggers::default();
+        if on.is_mapping() {
+            for entry in self.mapping(on).entries {
+                self.event(&mut triggers, entry.at, &entry.key, Some(entry.value));
+            }
+        } else {
+            for item in on.one_or_many() {
+                self.text(item).inspect(|name| self.event(&mut triggers, item.at, name, None));
+            }
+        }
+        triggers
+    }
+
+    fn event(&mut self, triggers: &mut Triggers, at: Position, name: &str, settings: Option<&Node>) {
+        match name {
+            "pull_request" => triggers.pull_request = Some(self.trigger(settings, PULL_REQUEST_KEYS)),
+            "push" => triggers.push = Some(self.trigger(settings, PUSH_KEYS)),
+            _ if self.is_known(at, "event", name, EVENTS) => {
+                self.warn(at, format!("Lockstep starts workflows on `pull_request` and `push`, never on `{name}`"));
+                let shape = match name {
+                    "workflow_call" => sections::WORKFLOW_CALL,
+                    "workflow_dispatch" => sections::WORKFLOW_DISPATCH,
+                    _ => Shape::Any(Place::NOWHERE),
+                };
+                self.isolated(|reader| settings.inspect(|settings| reader.check_shape(settings, &shape)));
+            }
+            _ => {}
+        }
+    }
+
+    fn trigger(&mut self, settings: Option<&Node>, keys: &[&str]) -> Trigger {
+        let Some(fields) = settings.map(|settings| self.fields(settings, keys)) else { return Trigger::default() };
+        let types = fields.get("types").map(Node::one_or_many).unwrap_or_default();
+        Trigger {
+            types: types.iter().filter_map(|kind| self.choice(kind, "activity type", PULL_REQUEST_TYPES)).collect(),
+            branches: self.filter(&fields, "branches"),
+            tags: self.filter(&fields, "tags"),
+            paths: self.filter(&fields, "paths"),
+        }
+    }
+
+    fn filter(&mut self, fields: &Fields, key: &str) -> Option<Filter> {
+        let (only, ignored) = (fields.get(key), fields.get(&format!("{key}-ignore")));
+        if let (Some(_), Some(ignored)) = (only, ignored) {
+            // GitHub, too, reads such a file and then fails its runs.
+            self.unsupported(ignored.at, format!("`{key}` and `{key}-ignore` cannot be combined; use `!` in `{key}`"));
+        }
+        let list = only.or(ignored)?;
+        let patterns: Vec<Option<Pattern>> = list.one_or_many().iter().map(|item| self.pattern(item)).collect();
+        let patterns: Vec<Pattern> = patterns.into_iter().collect::<Option<_>>()?;
+        self.accept(Filter::new(&patterns, only.is_none()).map_err(|message| Problem::new(list.at, message)))
+    }
+
+    fn pattern(&mut self, node: &Node) -> Option<Pattern> {
+        let text = self.text(node)?;
+        self.accept(Pattern::parse(&text).map_err(|message| Problem::new(node.at, message)))
+    }
+}
