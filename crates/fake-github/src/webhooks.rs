@@ -56,6 +56,7 @@ pub(crate) struct Deliveries {
 /// Receivers are local and speak plain HTTP, so this loads no certificates and takes no proxy.
 pub(crate) fn client() -> Result<reqwest::Client> {
     // An error means that the process has a provider already.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and this client never uses TLS")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = reqwest::Client::builder().tls_certs_only([]).no_proxy().redirect(reqwest::redirect::Policy::none());
     // A kept connection to a receiver that has since restarted would lose a delivery.
@@ -99,7 +100,7 @@ impl FakeGithub {
     /// Records new webhooks at once; the future delivers those that aren't held, in order.
     pub(crate) fn announce(&self, mut webhooks: Vec<Webhook>) -> impl Future<Output = ()> + use<> {
         #[cfg(feature = "schemas")]
-        webhooks.iter().for_each(|webhook| self.validate(|schemas| schemas.check_webhook(webhook)));
+        webhooks.iter().for_each(|webhook| self.validate_webhook(webhook));
         let deliveries = &mut self.state().deliveries;
         deliveries.all.extend_from_slice(&webhooks);
         if let Some(held) = &mut deliveries.held {

@@ -38,7 +38,7 @@ impl Schemas {
         PUBLISHED.as_ref().map_err(|error| anyhow!("{error:#}"))
     }
 
-    pub fn check_webhook(&self, webhook: &Webhook) -> Vec<String> {
+    fn check_webhook(&self, webhook: &Webhook) -> Vec<String> {
         let action = webhook.body["action"].as_str().map(|action| format!("-{action}")).unwrap_or_default();
         let name = format!("{}{action}", webhook.event).replace('_', "-");
         let check = || {
@@ -125,7 +125,12 @@ fn violations(subject: &str, checked: Result<Vec<String>>) -> Vec<String> {
 }
 
 impl FakeGithub {
-    pub(crate) fn validate(&self, check: impl FnOnce(&Schemas) -> Vec<String>) {
+    /// Adds a webhook's faults to the violations. This is done for each new one, but not for one that a test altered.
+    pub fn validate_webhook(&self, webhook: &Webhook) {
+        self.validate(|schemas| schemas.check_webhook(webhook));
+    }
+
+    fn validate(&self, check: impl FnOnce(&Schemas) -> Vec<String>) {
         let found = self.shared.schemas.map(check).unwrap_or_default();
         self.state().violations.extend(found);
     }
