@@ -1,0 +1,6 @@
+//! These tests read libraries that the `cc` on PATH builds.
+#![allow(clippy::unwrap_used)]
+
+mod build;
+mod diffing;
+mod reading;

@@ -1,0 +1,78 @@
+use std::io::BufReader;
+
+use lockstep_results::{Code, ReportError, read_lit_report};
+
+use crate::suite::{FAILS, PASSES, Suite};
+
+fn report_of(suite: &Suite) -> Vec<u8> {
+    suite.run("lit .").reports.remove(0).1
+}
+
+#[test]
+fn each_code_is_read_and_spelled_as_lit_spells_it() {
+    let ran = Suite::new(&[
+        ("a", PASSES),
+        ("b", "ALLOW_RETRIES: 1\nRUN: test -e %t || touch %t.first\nRUN: touch %t\nRUN: not rm %t.first"),
+        ("c", "XFAIL: *\nRUN: false"),
+        ("d", "REQUIRES: cuda_dev_kit\nRUN: true"),
+        ("e", FAILS),
+        ("f", "XFAIL: *\nRUN: true"),
+        ("g", "no commands"),
+    ])
+    .run("lit .");
+    let tests = ran.results().tests;
+    let codes: Vec<_> = tests.iter().map(|test| test.code).collect();
+    use Code::*;
+    assert_eq!(codes, [Pass, FlakyPass, Xfail, Unsupported, Fail, Xpass, Unresolved], "{}", ran.log);
+    for test in &tests {
+        assert!(ran.log.contains(&format!("\n{}: {} (", test.code, test.name)));
+        assert!(test.seconds.is_some());
+    }
+    let with_output: Vec<_> = tests.iter().filter(|test| !test.output.is_empty()).map(|test| test.code).collect();
+    assert_eq!(with_output, [Unsupported, Fail, Xpass, Unresolved]);
+    assert!(tests[3].output.contains("cuda_dev_kit"));
+}
+
+#[test]
+fn only_the_end_of_a_long_output_is_kept() {
+    for padding in ["", "x", "xx"] {
+        let output = format!("{}{padding}the cause", "€".repeat(5000));
+        let report = serde_json::json!({ "tests": [{ "name": "t", "code": "TIMEOUT", "output": output }] });
+        let kept = read_lit_report(report.to_string().as_bytes()).unwrap().remove(0).output;
+        assert!((4094..=4096).contains(&kept.len()) && output.ends_with(&kept));
+    }
+}
+
+#[test]
+fn a_report_saved_on_windows_reads_the_same() {
+    let report = String::from_utf8(report_of(&Suite::new(&[("a", FAILS)]))).unwrap();
+    let saved = format!("\u{feff}{}", report.replace('\n', "\r\n"));
+    let tests = read_lit_report(BufReader::with_capacity(1, saved.as_bytes())).unwrap();
+    assert_eq!(tests, read_lit_report(report.as_bytes()).unwrap());
+}
+
+#[test]
+fn a_report_cut_anywhere_is_refused() {
+    let report = report_of(&Suite::new(&[("a", PASSES), ("b", FAILS)]));
+    for length in 0..report.trim_ascii_end().len() {
+        let error = read_lit_report(&report[..length]).unwrap_err();
+        // A number that ends at its point or in its exponent is a syntax error first.
+        assert!(matches!(error, ReportError::Truncated(_)) || error.to_string().contains("invalid number"), "{error}");
+    }
+}
+
+#[test]
+fn anything_else_is_refused_with_its_cause() {
+    let nested = format!(r#"{{"tests": {}"#, "[".repeat(100_000));
+    for (text, cause) in [
+        (r#"{"tests": [{"name": "t", "code": "NOEXE"}]}"#, "NOEXE"),
+        (r#"{"tests": [{"code": "PASS"}]}"#, "missing field `name`"),
+        (r#"{"results": []}"#, "missing field `tests`"),
+        (r#"{"tests": []} {"tests": []}"#, "trailing characters"),
+        ("<?xml version=\"1.0\"?>", "line 1 column 1"),
+        (&nested, "invalid type"),
+    ] {
+        let error = read_lit_report(text.as_bytes()).unwrap_err();
+        assert!(matches!(&error, ReportError::Malformed(why) if why.contains(cause)), "{error}");
+    }
+}
