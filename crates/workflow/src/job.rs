@@ -1,22 +1,26 @@
 //! A job as it is written, and its expansion into legs that can run.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use crate::data::Data;
-use crate::diagnostic::{Located, Problem, quote, shorten};
+use crate::diagnostic::{Located, Position, Problem, quote, shorten};
 use crate::expression::Value;
 use crate::matrix::{self, Leg};
 use crate::{Condition, Contexts, JobSpec, Plan, Scope, Status, Step, Template, Variables};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(360 * 60);
 const MAX_NAME_CHARS: usize = 100;
+/// Every leg repeats the steps and variables, so a small file could otherwise plan gigabytes.
+const MAX_PLANNED_MIB: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Job {
     pub key: String,
+    pub at: Position,
     pub name: Option<Located<Template>>,
     /// Indices into the workflow's jobs.
     pub needs: Vec<usize>,
@@ -46,11 +50,12 @@ impl Job {
         Ok(optional(&self.condition, |condition| condition.holds(scope))?.unwrap_or(scope.status == Status::Success))
     }
 
-    /// The name and plan of each leg.
+    /// The name and plan of each leg. `planned_bytes` counts the size of all the jobs that are planned together.
     pub fn expand(
         &self,
         mut contexts: Contexts,
         workflow_env: &Option<Located<Variables>>,
+        planned_bytes: &Cell<usize>,
     ) -> Result<Vec<(String, Plan)>, Problem> {
         if let Some(problem) = &self.unsupported {
             return Err(problem.clone());
@@ -69,13 +74,15 @@ impl Job {
             contexts.insert("strategy".into(), strategy);
             contexts.insert("matrix".into(), if leg.values.is_empty() { Json::Null } else { leg.values.into() });
             let scope = &scope_of(&contexts);
-            let plan = Plan::Run {
-                labels: optional(&self.runs_on, |runs_on| labels(runs_on, scope))?.unwrap_or_default(),
-                spec: self.spec(scope, workflow_env.clone())?,
-                fail_fast,
-                max_parallel,
-                continue_on_error: optional(&self.continue_on_error, |it| it.flag(scope))?.unwrap_or(false),
-            };
+            let labels = optional(&self.runs_on, |runs_on| labels(runs_on, scope))?.unwrap_or_default();
+            let continue_on_error = optional(&self.continue_on_error, |it| it.flag(scope))?.unwrap_or(false);
+            let spec = self.spec(scope, workflow_env.clone())?;
+            planned_bytes.update(|bytes| bytes + crate::json_size(&(&labels, &spec)));
+            if planned_bytes.get() > MAX_PLANNED_MIB << 20 {
+                let message = format!("with this job, the jobs ready to start take more than {MAX_PLANNED_MIB} MiB");
+                return Err(Problem::new(self.at, message));
+            }
+            let plan = Plan::Run { labels, spec, fail_fast, max_parallel, continue_on_error };
             Ok((self.leg_name(scope, &leg.label)?, plan))
         };
         legs.into_iter().enumerate().map(plan_leg).collect()

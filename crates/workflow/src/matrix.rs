@@ -9,6 +9,8 @@ const MAX_LEGS: usize = 256;
 /// These two bound the work done before the legs can be counted.
 const MAX_COMBINATIONS: usize = 4096;
 const MAX_ENTRIES: usize = 512;
+/// Each leg has its own copy of its values.
+const MAX_VALUES_MIB: usize = 1;
 
 type Object = Map<String, Json>;
 type Axis<'a> = (&'a String, &'a [Json]);
@@ -50,15 +52,16 @@ pub(crate) fn expand(matrix: &Json) -> Result<Vec<Leg>, String> {
         return Err(too_many());
     }
 
-    let named = |values: &[&Json]| names.iter().zip(values).map(|(&name, &it)| (name.into(), it.clone())).collect();
-    let mut legs: Vec<Leg> = combinations.iter().map(|values| Leg::new(named(values))).collect();
+    let mut copier = Copier::default();
+    let legs = combinations.iter().map(|values| copier.copy(names.iter().copied().zip(values.iter().copied())));
+    let mut legs = legs.map(|values| values.map(Leg::new)).collect::<Result<Vec<_>, _>>()?;
     for include in includes {
         let wanted: Vec<_> = include.iter().filter_map(|(key, value)| Some((axis_of(key)?, value))).collect();
         let added: Vec<_> = include.iter().filter(|(key, _)| axis_of(key).is_none()).collect();
         let mut matched = false;
         // The zip ends with the product, so a leg that an include made is never extended.
         for (leg, _) in legs.iter_mut().zip(&combinations).filter(|(_, values)| has_all(values, &wanted)) {
-            leg.values.extend(added.iter().map(|&(key, value)| (key.clone(), value.clone())));
+            leg.values.extend(copier.copy(added.iter().map(|&(key, value)| (key.as_str(), value)))?);
             matched = true;
         }
         if !matched {
@@ -69,6 +72,22 @@ pub(crate) fn expand(matrix: &Json) -> Result<Vec<Leg>, String> {
         0 => Err("the matrix gives no jobs; to run none, give the job an `if`".into()),
         1..=MAX_LEGS => Ok(legs),
         _ => Err(too_many()),
+    }
+}
+
+#[derive(Default)]
+struct Copier {
+    bytes: usize,
+}
+
+impl Copier {
+    fn copy<'a>(&mut self, entries: impl Iterator<Item = (&'a str, &'a Json)>) -> Result<Object, String> {
+        let copy: Object = entries.map(|(key, value)| (key.to_owned(), value.clone())).collect();
+        self.bytes += crate::json_size(&copy);
+        if self.bytes > MAX_VALUES_MIB << 20 {
+            return Err(format!("the matrix's jobs hold more than {MAX_VALUES_MIB} MiB of values between them"));
+        }
+        Ok(copy)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which jobs come next, as a pure function of the results so far.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
@@ -60,6 +61,7 @@ pub struct Planned {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub enum Plan {
     /// One leg of the job.
     Run { labels: Vec<String>, spec: JobSpec, fail_fast: bool, max_parallel: Option<u32>, continue_on_error: bool },
@@ -76,7 +78,7 @@ impl Workflow {
     ///
     /// Record them, `Skipped` and `Blocked` as [`JobResult::Skipped`], and call again until nothing comes back.
     pub fn next_jobs(&self, contexts: &Contexts, progress: &BTreeMap<String, Progress>) -> Vec<Planned> {
-        let run = Run { workflow: self, contexts, progress };
+        let run = Run { workflow: self, contexts, progress, planned_bytes: Cell::new(0) };
         let is_ready = |job: &&Job| {
             !progress.contains_key(&job.key) && job.needs.iter().all(|&need| run.ended(&self.jobs[need]).is_some())
         };
@@ -88,6 +90,7 @@ struct Run<'a> {
     workflow: &'a Workflow,
     contexts: &'a Contexts,
     progress: &'a BTreeMap<String, Progress>,
+    planned_bytes: Cell<usize>,
 }
 
 impl Run<'_> {
@@ -95,7 +98,11 @@ impl Run<'_> {
         let contexts = self.contexts_for(job);
         let name = job.plain_name(&contexts);
         let legs = job.is_wanted(&Scope { contexts: &contexts, status: self.status(job) }).and_then(|wanted| {
-            if wanted { job.expand(contexts, &self.workflow.env) } else { Ok(vec![(name.clone(), self.skip(job))]) }
+            if wanted {
+                job.expand(contexts, &self.workflow.env, &self.planned_bytes)
+            } else {
+                Ok(vec![(name.clone(), self.skip(job))])
+            }
         });
         let invalid = |message| vec![(name, Plan::Invalid { message })];
         let legs = legs.unwrap_or_else(|problem| invalid(problem.in_file(&self.workflow.path)));

@@ -77,6 +77,9 @@ impl Template {
             let opening = Some(openings);
             let unclosed = || ExpressionError(format!("`{OPENING}` has no `{CLOSING}`, or a string in it has no end"));
             let end = closing(after).ok_or_else(|| SyntaxError { opening, error: unclosed() })?;
+            if after[..end].trim().is_empty() {
+                return Err(SyntaxError { opening, error: ExpressionError("this expression is empty".into()) });
+            }
             let expression = Expression::parse(&after[..end]).map_err(|error| SyntaxError { opening, error })?;
             parts.extend((!text.is_empty()).then(|| Part::Text(text.to_owned())));
             parts.push(Part::Expression(opening, expression));

@@ -47,6 +47,7 @@ impl Reader<'_> {
         let needs = fields.get("needs");
         let job = Job {
             key: entry.key.clone(),
+            at: entry.at,
             name: fields.get("name").map(|name| self.template(name, Place::JOB)),
             needs: needs.map(|needs| self.needs(needs, keys)).unwrap_or_default(),
             condition: fields.get("if").map(|condition| self.condition(condition, Place::JOB_IF)),

@@ -1,0 +1,104 @@
+use lockstep_workflow::parse;
+
+use crate::{RUNS, assert_says, errors, first_jobs, one_job, spec, workflow};
+
+const MISTAKEN: &str = "\
+on: [push, pull-request]
+jobs:
+  build:
+    runs_on: linux
+    if: matrix.pool == 'cuda'
+    needs: tset
+    steps:
+      - run: |
+          echo ${{ '${{' }}
+          echo é ${{ githb.sha }}
+        RUN: again
+  test:
+    runs-on: linux
+";
+
+#[test]
+fn one_pass_finds_every_error_however_the_file_was_saved() {
+    let expected = [
+        "ci.yml:1:12: error: unknown event `pull-request`; did you mean `pull_request`?",
+        "ci.yml:4:5: error: unknown key `runs_on`; did you mean `runs-on`?",
+        "ci.yml:5:9: error: the `matrix` context is not available here, only: github, inputs, vars, needs",
+        "ci.yml:6:12: error: unknown job `tset`; did you mean `test`?",
+        "ci.yml:10:18: error: unknown context `githb`; did you mean `github`?",
+        "ci.yml:11:9: error: the key `RUN` is repeated; keys must differ by more than case",
+        "ci.yml:13:5: error: the required key `steps` is missing",
+    ];
+    assert_eq!(errors(MISTAKEN), expected);
+    let windows = format!("\u{feff}{}", MISTAKEN.replace('\n', "\r\n"));
+    assert_eq!(errors(&windows), expected);
+    assert_eq!(parse("ci.yml", windows.as_bytes()).unwrap_err()[1].excerpt(), "    runs_on: linux\n    ^");
+}
+
+#[test]
+fn mistakes_in_a_job_are_named() {
+    for (keys, cause) in [
+        ("runs-on: [], steps: [run: a]", "`runs-on` takes a label"),
+        ("runs-on: a, steps: [name: a]", "needs `run` or `uses`"),
+        ("runs-on: a, steps: [{run: a, uses: a/b@v1}]", "`uses` cannot be used together with `run`"),
+        ("runs-on: a, steps: [{run: a, id: x}, {run: b, id: X}]", "has the id `X`"),
+        ("runs-on: a, steps: [uses: actions/checkout]", "is not `owner/name@version`"),
+        ("runs-on: a, steps: [{uses: lockstep/test@v1, with: {run: lit}}]", "needs the input `suite`"),
+        ("runs-on: a, steps: [run: '${{ always() }}']", "only in an `if`"),
+        ("runs-on: a, steps: [run: '${{ github.sha']", "has no `}}`"),
+        ("runs-on: a, steps: [{run: a, timeout-minutes: soon}]", "a number of minutes"),
+        ("runs-on: a, steps: [run: a], strategy: {max-parallel: 0}", "a whole number"),
+        ("runs-on: a, steps: [run: a], container: {imag: x}", "did you mean `image`?"),
+    ] {
+        let errors = errors(one_job(keys));
+        assert_eq!(errors.len(), 1, "{errors:?}");
+        assert_says(&errors[0], cause);
+    }
+}
+
+#[test]
+fn a_cycle_is_spelled_out_once() {
+    let jobs = [("a", "b"), ("b", "c"), ("c", "a"), ("after", "a")];
+    let jobs = jobs.map(|(job, need)| format!("  {job}: {{ needs: {need}, {RUNS} }}\n")).concat();
+    assert_eq!(
+        errors(format!("on: push\njobs:\n{jobs}")),
+        ["ci.yml:3:15: error: the jobs form a cycle, so none can start: `a` needs `b` needs `c` needs `a`"]
+    );
+}
+
+#[test]
+fn files_past_a_limit_or_not_yaml_are_refused() {
+    let doubling = (1..60).map(|n| format!("k{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9)));
+    let deepening = (1..60).map(|n| format!("k{n}: &a{n} [*a{}]\n", n - 1));
+    for (source, cause) in [
+        (format!("k: &a0 x\n{}", doubling.collect::<String>()), "with its aliases expanded"),
+        (format!("k: &a0 x\n{}", deepening.collect::<String>()), "more than 50 levels"),
+        ("- ".repeat(100_000), "more than 50 levels"),
+        ("on: &loop [*loop]".into(), "inside the value that it refers to"),
+        ("#".repeat((1 << 20) + 1), "larger than 1 MiB"),
+        ("# nothing\n".into(), "the file is empty"),
+        ("on: [push".into(), "invalid YAML"),
+        (format!("{}---\non: push", one_job(RUNS)), "a second YAML document"),
+        (format!("{}\0  more: x", one_job(RUNS)), "ci.yml:4:1: error: the file holds a NUL"),
+    ] {
+        assert_says(&errors(source)[0], cause);
+    }
+    assert_says(&errors(b"on: push\nname: caf\xe9")[0], "ci.yml:2:10: error: the file is not UTF-8");
+}
+
+#[test]
+fn anchors_share_values() {
+    let jobs = first_jobs(&format!("on: push\njobs:\n  a: &job {{ env: {{ CC: clang }}, {RUNS} }}\n  b: *job"));
+    assert_eq!((jobs[1].key.as_str(), spec(&jobs[1]).env["CC"].as_str()), ("b", "clang"));
+}
+
+#[test]
+fn what_changes_no_jobs_work_only_warns() {
+    let source = format!(
+        "on: [push, workflow_dispatch]\npermissions: read-all\nrun-name: x\njobs:\n  a: {{ concurrency: x, {RUNS} }}"
+    );
+    let workflow = workflow(&source);
+    assert_eq!(workflow.name, "ci");
+    assert_eq!(Vec::from_iter(workflow.warnings.iter().map(|warning| warning.line)), [1, 2, 3, 5]);
+    assert_eq!(spec(&first_jobs(&source)[0]).steps.len(), 1);
+}
