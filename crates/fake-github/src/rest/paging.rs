@@ -8,6 +8,8 @@ use crate::FakeGithub;
 const USUAL_SIZE: usize = 30;
 const LARGEST_SIZE: usize = 100;
 
+type LinkHeader = Option<[(HeaderName, String); 1]>;
+
 #[derive(Deserialize)]
 pub(super) struct Paging {
     per_page: Option<usize>,
@@ -16,12 +18,7 @@ pub(super) struct Paging {
 
 impl Paging {
     /// The page that was asked for, and the `Link` header that leads to the others.
-    pub fn cut<'a, T>(
-        &self,
-        github: &FakeGithub,
-        uri: &Uri,
-        all: &'a [T],
-    ) -> (&'a [T], Option<[(HeaderName, String); 1]>) {
+    pub fn cut<'a, T>(&self, github: &FakeGithub, uri: &Uri, all: &'a [T]) -> (&'a [T], LinkHeader) {
         let size = self.per_page.unwrap_or(USUAL_SIZE).clamp(1, LARGEST_SIZE);
         let (page, last) = (self.page.unwrap_or(1).max(1), all.len().div_ceil(size));
         let kept =
