@@ -20,11 +20,12 @@ const MAGIC: &[u8] = b"LSP1";
 pub(crate) const HEADER_BYTES: usize = MAGIC.len() + 4;
 const ZSTD_LEVEL: i32 = 1;
 
-/// The most that a pack's chunks hold, uncompressed.
-const MAX_CONTENT_BYTES: usize = 8 << 20;
+/// The most that a pack's chunks hold, uncompressed. The allocator keeps a few packs' worth for each thread that has
+/// handled one, so this sets the memory of both sides.
+const MAX_CONTENT_BYTES: usize = 4 << 20;
 
-/// The largest pack: 8 MiB of chunks that don't compress, and their framing.
-pub const MAX_PACK_BYTES: usize = 9 << 20;
+/// The largest pack: 4 MiB of chunks that don't compress, and their framing.
+pub const MAX_PACK_BYTES: usize = (4 << 20) + (512 << 10);
 
 /// Cuts `chunks` into runs that each fit one pack.
 pub(crate) fn batches<T>(mut chunks: &[T], length: impl Fn(&T) -> usize) -> Vec<&[T]> {
@@ -56,7 +57,9 @@ pub(crate) struct Writer {
 impl Writer {
     pub fn new(count: usize) -> Result<Writer> {
         let compressor = Compressor::new(ZSTD_LEVEL).map_err(Fault::Zstd)?;
-        Ok(Writer { pack: header(count), frame: Vec::with_capacity(zstd::compress_bound(CHUNK_BYTES)), compressor })
+        let mut pack = header(count);
+        pack.reserve_exact(MAX_PACK_BYTES - HEADER_BYTES);
+        Ok(Writer { pack, frame: Vec::with_capacity(zstd::compress_bound(CHUNK_BYTES)), compressor })
     }
 
     pub fn add(&mut self, digest: Digest, content: &[u8]) -> Result<()> {

@@ -95,6 +95,16 @@ async fn more_files_than_one_call_can_name_arrive_with_their_progress() {
 }
 
 #[tokio::test]
+async fn the_fullest_pack_of_chunks_that_do_not_compress_fits() {
+    let (server, build, run) = (Server::new(), Folder::new(), Folder::new());
+    for (file, content) in noise(1, MAX_DIGESTS_PER_CALL * 1024).chunks(1024).enumerate() {
+        build.file(file.to_string(), content);
+    }
+    server.download(server.upload(&build).await.unwrap().tree, &run).await.unwrap();
+    assert_eq!(contents(run.path()), contents(build.path()));
+}
+
+#[tokio::test]
 async fn trees_past_a_limit_are_refused_before_they_are_read() {
     let (server, deep, huge) = (Server::new(), Folder::new(), Folder::new());
     assert_bad_input(server.upload(deep.directory("d/".repeat(300))).await, "limit of 256 directories");
