@@ -78,7 +78,7 @@ impl Depot {
         Ok(answer.into())
     }
 
-    /// Stores a valid manifest and returns its [`Tree::digest`]. Whether its chunks are here is for the caller to check.
+    /// Stores a valid manifest and returns its [`Tree::digest`]. The caller checks that its chunks are here.
     pub async fn put_manifest(&self, namespace: &str, manifest: Bytes) -> Result<Digest> {
         let namespace = Namespace::new(namespace)?;
         let received = manifest.clone();

@@ -64,7 +64,7 @@ impl<'a> Fill<'a> {
         Ok(Fill { staging: Staging::new(task, &shelf.staging, tree)?, shelf, namespace, started, present, absent })
     }
 
-    /// Makes room for the absent files and gives them what chunks other cached files have. The caller supplies the rest.
+    /// Makes room for the absent files and gives them the chunks that cached files have. The caller adds the rest.
     pub fn assembly(&self, task: &Task) -> Result<Assembly<'_>> {
         let donors = self.donors(task)?;
         self.shelf.make_room(self.absent.iter().map(|copies| disk_bytes(copies.file.size)).sum())?;

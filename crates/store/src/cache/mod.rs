@@ -7,7 +7,7 @@
 //! v1/content/<namespace>/tree-<digest>     a manifest; its time is the tree's last use
 //! ```
 //!
-//! Nothing is synced, which would cost more than the rest of a hand-off. Instead a process trusts only the files that it
+//! Nothing is synced, which would cost more than the rest of a hand-off. Instead a process trusts only files that it
 //! has itself written or hashed, and only while `stat` shows no change. So a file that a power cut left half-written is
 //! found out at its first use, and fetched again.
 
@@ -47,7 +47,7 @@ impl Cache {
         Ok(Cache { shelf: Arc::new(Shelf::open(directory, max_bytes)?), turns: Arc::default() })
     }
 
-    /// Stores all of `root`, without its times, and copies it into this cache, so that [`Cache::install`] moves nothing.
+    /// Stores all of `root`, without its times, and copies it into this cache, so that an install moves nothing.
     pub async fn publish(
         &self,
         namespace: &str,

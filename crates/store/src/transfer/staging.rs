@@ -50,7 +50,7 @@ impl<'a> Staging<'a> {
 
 impl Drop for Staging<'_> {
     fn drop(&mut self) {
-        // Leftovers are harmless: the name says what they are, and they go with the workspace or at the cache's next start.
+        // Leftovers are harmless: they go with the workspace, or at the cache's next start.
         let _ = self.parent.remove_dir_all(&self.name);
     }
 }

@@ -68,7 +68,9 @@ async fn round_trip(server: &Server, gpu: &Worker, tree: &BTreeMap<OsString, Nod
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
 
     #[test]
     fn any_tree_arrives_intact_whatever_came_before_it(first in children(node()), second in children(node())) {
