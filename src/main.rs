@@ -1,1 +1,94 @@
-fn main() {}
+//! The `lockstep` command line. Data goes to standard output; progress and logs go to standard error.
+
+mod check;
+mod demo;
+mod embedded;
+mod eval;
+mod follow;
+mod run;
+mod server;
+mod settings;
+mod signals;
+mod worker;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// CI orchestration for compiler projects: build once, test everywhere in one environment.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 for a good answer, 1 for a bad one, 2 if the command could not do its work."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Try everything on loopback, with a stand-in for GitHub and a sample repository
+    Demo(demo::Arguments),
+    /// Receive GitHub's webhooks, queue jobs, post checks and serve the pages
+    Server(settings::Source),
+    /// Run the jobs of one of a server's pools
+    Worker(settings::Source),
+    /// Run this repository's HEAD here, with the service's own code
+    Run(run::Arguments),
+    /// Validate workflow files
+    Check(check::Arguments),
+    /// Print the value of a workflow expression as JSON
+    Eval(eval::Arguments),
+}
+
+/// What a command that could do its work has found.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Good,
+    Bad,
+}
+
+impl From<bool> for Answer {
+    fn from(is_good: bool) -> Self {
+        if is_good { Self::Good } else { Self::Bad }
+    }
+}
+
+fn main() -> ExitCode {
+    let answer = if std::env::args_os().nth(1).is_some_and(|first| first == lockstep_worker::LAUNCHER_ARGUMENT) {
+        lockstep_worker::launch().map(|()| Answer::Good)
+    } else {
+        execute(Arguments::parse().command)
+    };
+    match answer {
+        Ok(Answer::Good) => ExitCode::SUCCESS,
+        Ok(Answer::Bad) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("lockstep: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<Answer> {
+    match command {
+        Command::Check(arguments) => check::main(&arguments),
+        Command::Eval(arguments) => eval::main(&arguments),
+        Command::Demo(arguments) => block_on("warn", demo::main(arguments)),
+        Command::Run(arguments) => block_on("error", run::main(arguments)),
+        Command::Server(source) => block_on("info,sqlx=warn", server::main(source)),
+        Command::Worker(source) => block_on("info", worker::main(source)),
+    }
+}
+
+fn block_on(default_log: &str, command: impl Future<Output = Result<Answer>>) -> Result<Answer> {
+    let log = std::env::var("LOCKSTEP_LOG").unwrap_or_else(|_| default_log.to_owned());
+    let filter: Targets = log.parse().context("LOCKSTEP_LOG is not a level such as debug, info or warn")?;
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+    tokio::runtime::Runtime::new().context("cannot start threads")?.block_on(command)
+}

@@ -1,1 +1,31 @@
 //! The Lockstep server: inbox, planner, queue, gate, outbox and pages.
+//!
+//! Inside the crate, errors are `anyhow` with context; `http::HttpError` is what a caller gets to see.
+
+mod config;
+mod database;
+mod findings;
+mod gate;
+mod github;
+mod history;
+mod http;
+mod inbox;
+mod lanes;
+mod logs;
+mod outbox;
+mod pages;
+mod planner;
+mod policy;
+mod queue;
+mod repositories;
+mod runs;
+mod server;
+mod source;
+mod trees;
+
+pub use config::{Config, GithubConfig, Limits, Pool, Timing};
+pub use planner::{PullTrigger, RunRequest, Trigger};
+pub use policy::{Policy, Team};
+pub use repositories::Origin;
+pub use server::Server;
+pub(crate) use server::Service;

@@ -1,0 +1,146 @@
+//! Runs as the API, the pages and the command line show them.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use lockstep_results::{Code, Features};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AttemptId, AttemptState, Conclusion, DecisionId, EventKind, FindingKind, JobConclusion, JobId, JobState,
+    Publication, RunId, Sha, Stage, StepEnvironment, StepReport, TestStepId,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub id: RunId,
+    pub repository: String,
+    pub event: EventKind,
+    pub pull: Option<i64>,
+    /// The branch that a PR targets, or the branch or tag that was pushed.
+    pub branch: String,
+    pub title: String,
+    pub author: String,
+    pub head: Sha,
+    pub base: Option<Sha>,
+    /// What the jobs check out. There is none if a PR could not be merged.
+    pub commit: Option<Sha>,
+    /// There is none while the run is under way.
+    pub conclusion: Option<Conclusion>,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    /// The gate's answer in one line.
+    pub headline: String,
+    /// What the author can do about it, and who else can.
+    pub advice: Option<String>,
+    /// Why the run, or one of its workflows, could not start.
+    pub problems: Vec<String>,
+    /// Workflow syntax that had no effect.
+    pub warnings: Vec<String>,
+    pub jobs: Vec<JobDetail>,
+    pub findings: Vec<FindingDetail>,
+    pub baselines: Vec<Baseline>,
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobDetail {
+    pub number: JobId,
+    /// The job's key in its workflow.
+    pub id: String,
+    pub name: String,
+    pub workflow: String,
+    pub labels: Vec<String>,
+    pub state: JobState,
+    pub conclusion: Option<JobConclusion>,
+    /// Why it did not succeed.
+    pub message: Option<String>,
+    pub outputs: IndexMap<String, String>,
+    /// All that its test steps probed.
+    pub features: Features,
+    pub tests: Vec<TestStep>,
+    pub publications: Vec<Publication>,
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub number: i64,
+    pub pool: String,
+    pub worker: String,
+    pub state: AttemptState,
+    /// Why it was lost.
+    pub message: Option<String>,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub log_bytes: i64,
+    pub steps: Vec<StepReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestStep {
+    pub id: TestStepId,
+    pub job: JobId,
+    pub suite: String,
+    pub stage: Stage,
+    pub pool: String,
+    /// There are none if the step printed no feature notes.
+    pub features: Option<Features>,
+    pub environment: StepEnvironment,
+    pub counts: BTreeMap<Code, u64>,
+}
+
+/// Something that Lockstep has to say of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub subject: String,
+    pub blocking: bool,
+    pub message: String,
+    /// Output or values that back the message, as preformatted text.
+    pub evidence: String,
+    /// Equal for the same finding in another run. A decision names findings by it.
+    pub fingerprint: String,
+    /// The fingerprint of the finding that explains this one.
+    pub caused_by: Option<String>,
+    pub job: Option<JobId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FindingDetail {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub overridden_by: Option<DecisionId>,
+}
+
+/// The earlier toolchain with which one of the run's was compared.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Baseline {
+    pub toolchain: String,
+    pub run: RunId,
+    pub commit: Sha,
+    /// First-parent commits between it and the PR's base.
+    pub distance: i64,
+}
+
+/// A command from a PR comment, whether it was granted or refused.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
+    pub id: DecisionId,
+    pub actor: String,
+    pub reason: String,
+    /// The PR's head when it was made.
+    pub head: Sha,
+    /// The findings that it overrides.
+    pub fingerprints: Vec<String>,
+    pub refusal: Option<String>,
+    pub created_at: Timestamp,
+}

@@ -1,0 +1,84 @@
+//! The facts that a worker reports when a job ends. Only the server turns them into findings.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use lockstep_abi::Library;
+use lockstep_results::StepResults;
+use lockstep_store::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::{Publication, Stage, StepOutcome};
+
+pub const MAX_REPORT_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub ending: Ending,
+    pub steps: Vec<StepReport>,
+    pub outputs: IndexMap<String, String>,
+    pub publications: Vec<Publication>,
+    /// For each published toolchain, by name, the libraries that the policy watches.
+    pub libraries: BTreeMap<String, Libraries>,
+    pub tests: Vec<TestReport>,
+}
+
+/// Libraries by their path in a toolchain.
+pub type Libraries = BTreeMap<String, Library>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "cause", rename_all = "snake_case")]
+pub enum Ending {
+    /// Every step had its turn; their outcomes decide.
+    #[default]
+    Finished,
+    /// The job failed outside any step.
+    Failed(String),
+    TimedOut,
+    Cancelled,
+    /// The worker could not do its part. The job is not to blame, and is tried again.
+    Abandoned(String),
+}
+
+impl Report {
+    pub fn only(ending: Ending) -> Self {
+        Self { ending, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepReport {
+    pub name: String,
+    pub outcome: StepOutcome,
+    /// It failed, but `continue-on-error` spares the job.
+    pub tolerated: bool,
+    /// It would have run, had no earlier step failed.
+    pub skipped_for_failure: bool,
+    pub error: Option<String>,
+    pub seconds: f64,
+    /// What it started with. A step that never started has none.
+    pub environment: Option<StepEnvironment>,
+}
+
+impl StepReport {
+    pub fn fails_job(&self) -> bool {
+        self.outcome == StepOutcome::Failure && !self.tolerated
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepEnvironment {
+    pub path: String,
+    pub ld_library_path: String,
+    /// The installed toolchains, by name.
+    pub toolchains: BTreeMap<String, Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestReport {
+    /// The index of its step in [`Report::steps`].
+    pub step: usize,
+    pub suite: String,
+    pub stage: Stage,
+    pub results: StepResults,
+}

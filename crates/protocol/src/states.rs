@@ -1,0 +1,90 @@
+//! States and kinds. Each is spelled the same way in JSON, in the database and on a page.
+
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident as $case:literal { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::EnumString)]
+        #[serde(rename_all = $case)]
+        #[strum(serialize_all = $case, ascii_case_insensitive)]
+        pub enum $name { $($(#[$variant_doc])* $variant),* }
+
+        #[cfg(feature = "sqlx")]
+        const _: () = {
+            use sqlx::{Any, Database, Decode, Encode, Type, encode::IsNull, error::BoxDynError};
+
+            impl Type<Any> for $name {
+                fn type_info() -> <Any as Database>::TypeInfo {
+                    <String as Type<Any>>::type_info()
+                }
+            }
+
+            impl Encode<'_, Any> for $name {
+                fn encode_by_ref(&self, buffer: &mut <Any as Database>::ArgumentBuffer) -> Result<IsNull, BoxDynError> {
+                    Encode::<Any>::encode(self.to_string(), buffer)
+                }
+            }
+
+            impl<'r> Decode<'r, Any> for $name {
+                fn decode(value: <Any as Database>::ValueRef<'r>) -> Result<Self, BoxDynError> {
+                    Ok(<String as Decode<Any>>::decode(value)?.parse()?)
+                }
+            }
+        };
+    )*};
+}
+
+words! {
+    EventKind as "snake_case" { PullRequest, Push }
+
+    /// The gate's answer, from best to worst.
+    Conclusion as "snake_case" { Success, ActionRequired, Cancelled, Failure }
+
+    JobState as "snake_case" {
+        /// Waits for its matrix's `max-parallel` to let it into the queue.
+        Held,
+        Queued,
+        Running,
+        Ended,
+    }
+
+    JobConclusion as "snake_case" {
+        Success,
+        Failure,
+        TimedOut,
+        Cancelled,
+        /// Its own `if` left it out.
+        Skipped,
+        /// It did not run because a job that it needs did not succeed.
+        Blocked,
+    }
+
+    AttemptState as "snake_case" {
+        Running,
+        Reported,
+        /// Its worker went silent, or gave it back.
+        Lost,
+    }
+
+    StepOutcome as "snake_case" { Success, Failure, Cancelled, Skipped }
+
+    Stage as "kebab-case" { Full, BuildOnly, RunOnly }
+
+    /// In the order in which a summary tells them: causes before their effects.
+    FindingKind as "kebab-case" {
+        Infrastructure,
+        FeatureLost,
+        AbiBreak,
+        PipelineChanged,
+        NoBaseline,
+        IncompleteTests,
+        TestFailure,
+    }
+}
+
+impl FindingKind {
+    /// Whether such a finding asks a gatekeeper for a decision, rather than the author for a fix.
+    pub fn asks_for_decision(self) -> bool {
+        matches!(self, Self::AbiBreak | Self::PipelineChanged | Self::NoBaseline)
+    }
+}

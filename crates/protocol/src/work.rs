@@ -1,0 +1,82 @@
+//! What the server and a worker say to each other before and during a job.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lockstep_store::Digest;
+use lockstep_workflow::JobSpec;
+use serde::{Deserialize, Serialize};
+
+use crate::{JobId, RepositoryId, Secret, Sha};
+
+/// The most log that one request carries, before compression.
+pub const MAX_LOG_CHUNK_BYTES: usize = 4 << 20;
+
+/// The longest that the server keeps a claim or a heartbeat waiting. Proxies often cut at 60 s.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(25);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub worker: String,
+    /// The worker picks the lease's token, so a claim whose answer was lost can be repeated and gets the same job.
+    pub lease: Secret,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub job: JobId,
+    pub name: String,
+    pub attempt: i64,
+    pub repository: RepositoryId,
+    /// The repository's name without its owner, which names the workspace.
+    pub repository_name: String,
+    /// What every job of the run checks out: a PR's merge commit, or the pushed commit.
+    pub commit: Sha,
+    /// With all the contexts that the server knows.
+    pub spec: JobSpec,
+    /// What the jobs that this one needs have published, oldest first.
+    pub inputs: Vec<Input>,
+    /// File name patterns of the libraries whose exports are reported when a toolchain is published.
+    pub abi_libraries: Vec<String>,
+    pub max_log_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Input {
+    /// The name of the job that published it.
+    pub job: String,
+    pub publication: Publication,
+}
+
+/// A stored tree, under the name by which later jobs ask for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Publication {
+    pub name: String,
+    pub tree: Digest,
+    pub files: u64,
+    pub bytes: u64,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Content {
+    Toolchain(Layout),
+    Artifact { overwrite: bool },
+}
+
+/// What a toolchain adds to the environment. Directories are relative to its root.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub bin: Vec<String>,
+    pub lib: Vec<String>,
+    /// `{root}` in a value stands for the installed toolchain's root.
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// Why the job has to stop, if it has to.
+    pub cancel: Option<String>,
+}

@@ -1,0 +1,205 @@
+-- Written for PostgreSQL; server/src/database/dialect.rs adapts it to SQLite.
+-- Columns are BIGINT, TEXT or BYTEA, which both databases carry alike. Times are milliseconds since 1970, flags are
+-- 0 or 1, a TEXT marked "JSON" holds JSON, and a BYTEA marked "packed" holds JSON compressed with zstd.
+
+CREATE TABLE deliveries (
+    id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    guid        TEXT NOT NULL UNIQUE,
+    event       TEXT NOT NULL,
+    lane        BIGINT NOT NULL, -- GitHub's id of the repository
+    payload     BYTEA NOT NULL,  -- packed
+    received_at BIGINT NOT NULL,
+    due_at      BIGINT,          -- null once processed or given up
+    tries       BIGINT NOT NULL DEFAULT 0,
+    error       TEXT             -- of the last try
+);
+CREATE INDEX deliveries_due ON deliveries (lane, id) WHERE due_at IS NOT NULL;
+
+CREATE TABLE repositories (
+    id           BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    origin       TEXT NOT NULL UNIQUE, -- what stays the same when it is renamed
+    name         TEXT NOT NULL,
+    private      BIGINT NOT NULL,
+    installation BIGINT                -- null if it is not on GitHub
+);
+
+CREATE TABLE runs (
+    id            BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    request_key   TEXT NOT NULL UNIQUE, -- so that a replayed delivery makes no second run
+    event         TEXT NOT NULL,
+    pull          BIGINT,
+    branch        TEXT NOT NULL,
+    title         TEXT NOT NULL,
+    author        TEXT NOT NULL,
+    head_sha      TEXT NOT NULL,
+    base_sha      TEXT,
+    commit_sha    TEXT,
+    problems      TEXT NOT NULL,             -- JSON
+    warnings      TEXT NOT NULL,             -- JSON
+    retired       BIGINT NOT NULL DEFAULT 0, -- a newer run, or the closing of its PR, has ended its say
+    cancelled     TEXT,                      -- why
+    conclusion    TEXT,                      -- the gate's answer, kept for lists
+    created_at    BIGINT NOT NULL,
+    ended_at      BIGINT
+);
+CREATE INDEX runs_by_head ON runs (repository_id, head_sha);
+CREATE INDEX runs_by_pull ON runs (repository_id, pull);
+
+CREATE TABLE pipelines (
+    run_id   BIGINT PRIMARY KEY REFERENCES runs (id),
+    pipeline BYTEA NOT NULL -- packed: the workflows' text and the event's contexts
+);
+
+CREATE TABLE jobs (
+    id         BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id     BIGINT NOT NULL REFERENCES runs (id),
+    workflow   TEXT NOT NULL,
+    job_key    TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    check_name TEXT NOT NULL,
+    terms      TEXT NOT NULL,             -- JSON: labels, ancestors and strategy
+    spec       BYTEA,                     -- packed; null if it never could run
+    state      TEXT NOT NULL,
+    conclusion TEXT,
+    message    TEXT,                      -- why it did not succeed, or why it is being cancelled
+    explained  BIGINT NOT NULL DEFAULT 0, -- its findings account for all of its failure
+    outputs    TEXT NOT NULL DEFAULT '{}' -- JSON
+);
+CREATE INDEX jobs_by_run ON jobs (run_id);
+
+-- A queued job has a row for each pool that can run it.
+CREATE TABLE queue (
+    pool      TEXT NOT NULL,
+    job_id    BIGINT NOT NULL REFERENCES jobs (id),
+    run_id    BIGINT NOT NULL,
+    queued_at BIGINT NOT NULL,
+    PRIMARY KEY (pool, job_id)
+);
+CREATE INDEX queue_by_job ON queue (job_id);
+CREATE INDEX queue_by_age ON queue (queued_at);
+
+CREATE TABLE attempts (
+    id         BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job_id     BIGINT NOT NULL REFERENCES jobs (id),
+    number     BIGINT NOT NULL,
+    pool       TEXT NOT NULL,
+    worker     TEXT NOT NULL,
+    lease      TEXT NOT NULL UNIQUE, -- the hash of its token
+    expires_at BIGINT,               -- null once it has ended
+    state      TEXT NOT NULL,
+    message    TEXT,
+    log_bytes  BIGINT NOT NULL DEFAULT 0,
+    steps      TEXT NOT NULL DEFAULT '[]', -- JSON
+    started_at BIGINT NOT NULL,
+    ended_at   BIGINT,
+    UNIQUE (job_id, number)
+);
+CREATE INDEX attempts_by_expiry ON attempts (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE log_chunks (
+    attempt_id BIGINT NOT NULL REFERENCES attempts (id),
+    start_byte BIGINT NOT NULL,
+    end_byte   BIGINT NOT NULL,
+    frame      BYTEA NOT NULL, -- zstd
+    PRIMARY KEY (attempt_id, end_byte)
+);
+
+-- Where in the store each chunk of a repository's trees is.
+CREATE TABLE chunks (
+    repository_id BIGINT NOT NULL,
+    digest        BYTEA NOT NULL,
+    pack          BYTEA NOT NULL,
+    start_byte    BIGINT NOT NULL,
+    length        BIGINT NOT NULL,
+    PRIMARY KEY (repository_id, digest)
+);
+
+CREATE TABLE publications (
+    id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id      BIGINT NOT NULL REFERENCES runs (id),
+    job_id      BIGINT NOT NULL REFERENCES jobs (id),
+    name        TEXT NOT NULL,
+    publication TEXT NOT NULL, -- JSON
+    libraries   BYTEA          -- packed: a toolchain's ABI model; null for an artifact
+);
+CREATE INDEX publications_by_run ON publications (run_id);
+
+CREATE TABLE test_steps (
+    id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id      BIGINT NOT NULL REFERENCES runs (id),
+    job_id      BIGINT NOT NULL REFERENCES jobs (id),
+    suite       TEXT NOT NULL,
+    stage       TEXT NOT NULL,
+    pool        TEXT NOT NULL,
+    features    TEXT NOT NULL, -- JSON
+    environment TEXT NOT NULL, -- JSON
+    counts      TEXT NOT NULL, -- JSON
+    results     BYTEA NOT NULL -- packed
+);
+CREATE INDEX test_steps_by_run ON test_steps (run_id);
+
+CREATE TABLE findings (
+    id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id      BIGINT NOT NULL REFERENCES runs (id),
+    job_id      BIGINT REFERENCES jobs (id),
+    kind        TEXT NOT NULL,
+    subject     TEXT NOT NULL,
+    blocking    BIGINT NOT NULL,
+    message     TEXT NOT NULL,
+    evidence    TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    caused_by   TEXT,
+    created_at  BIGINT NOT NULL,
+    UNIQUE (run_id, fingerprint)
+);
+
+-- A merged PR's last run counts for the commit that merged it.
+CREATE TABLE merges (
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    commit_sha    TEXT NOT NULL,
+    run_id        BIGINT NOT NULL REFERENCES runs (id),
+    PRIMARY KEY (repository_id, commit_sha)
+);
+
+CREATE TABLE baselines (
+    run_id          BIGINT NOT NULL REFERENCES runs (id),
+    toolchain       TEXT NOT NULL,
+    baseline_run_id BIGINT NOT NULL REFERENCES runs (id),
+    commit_sha      TEXT NOT NULL,
+    distance        BIGINT NOT NULL,
+    PRIMARY KEY (run_id, toolchain)
+);
+
+-- Rows are only ever added.
+CREATE TABLE decisions (
+    id            BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    pull          BIGINT NOT NULL,
+    branch        TEXT NOT NULL,               -- the PR's base
+    run_id        BIGINT REFERENCES runs (id), -- the PR's newest run
+    comment_id    BIGINT NOT NULL,
+    actor         TEXT NOT NULL,
+    reason        TEXT NOT NULL,
+    head_sha      TEXT NOT NULL,
+    fingerprints  TEXT NOT NULL, -- JSON
+    refusal       TEXT,
+    created_at    BIGINT NOT NULL,
+    UNIQUE (repository_id, comment_id)
+);
+CREATE INDEX decisions_by_pull ON decisions (repository_id, pull);
+
+-- A row names something that GitHub shows. Delivery reads that thing's current state.
+CREATE TABLE outbox (
+    id            BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    subject       TEXT NOT NULL,   -- JSON
+    priority      BIGINT NOT NULL, -- lowest first
+    version       BIGINT NOT NULL DEFAULT 1,
+    due_at        BIGINT,          -- null while GitHub is up to date
+    tries         BIGINT NOT NULL DEFAULT 0,
+    error         TEXT,
+    posted        TEXT NOT NULL,   -- JSON: what GitHub has
+    UNIQUE (repository_id, subject)
+);
+CREATE INDEX outbox_due ON outbox (priority, id) WHERE due_at IS NOT NULL;

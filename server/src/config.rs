@@ -1,0 +1,189 @@
+//! The server's settings.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use lockstep_protocol::Secret;
+use lockstep_store::Digest;
+use serde::Deserialize;
+
+use crate::policy::Policy;
+
+const MIN_SECRET_LENGTH: usize = 16;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(default = "default_listen")]
+    pub listen: SocketAddr,
+    /// Where people reach the server. Links in checks start with it.
+    pub public_url: Option<String>,
+    /// Holds the store, the git mirrors and, without `database`, the SQLite file.
+    pub data: PathBuf,
+    /// A `postgres://` URL.
+    pub database: Option<Secret>,
+    pub github: Option<GithubConfig>,
+    #[serde(default)]
+    pub pools: BTreeMap<String, Pool>,
+    /// The first that matches a repository and branch applies. Where none does, nothing runs.
+    #[serde(default)]
+    pub policy: Vec<Policy>,
+    #[serde(default)]
+    pub timing: Timing,
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GithubConfig {
+    #[serde(default = "default_api_url")]
+    pub api_url: String,
+    pub app_id: u64,
+    pub private_key_file: PathBuf,
+    pub webhook_secret: Secret,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pool {
+    /// A job runs here if the pool has all of its `runs-on` labels. `*` stands for every label.
+    pub labels: Vec<String>,
+    pub token: Secret,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timing {
+    /// How long a worker may be silent before its job goes to another.
+    #[serde(with = "humantime_serde")]
+    pub lease: Duration,
+    /// How long a job waits for a worker before it fails.
+    #[serde(with = "humantime_serde")]
+    pub queue_timeout: Duration,
+    /// The pause between two writes to GitHub for one installation.
+    #[serde(with = "humantime_serde")]
+    pub write_interval: Duration,
+    /// The pause after a first failure. It doubles up to `last_retry`.
+    #[serde(with = "humantime_serde")]
+    pub first_retry: Duration,
+    #[serde(with = "humantime_serde")]
+    pub last_retry: Duration,
+    /// How often background work is looked for, in case a wake-up was missed.
+    #[serde(with = "humantime_serde")]
+    pub sweep: Duration,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// How many workers a job may lose before it fails, so that one job can't take down a whole pool.
+    pub attempts: i64,
+    pub log_bytes: u64,
+}
+
+fn default_listen() -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, 8080).into()
+}
+
+fn default_api_url() -> String {
+    "https://api.github.com".to_owned()
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            lease: Duration::from_secs(60),
+            queue_timeout: Duration::from_hours(24),
+            write_interval: Duration::from_secs(1),
+            first_retry: Duration::from_secs(1),
+            last_retry: Duration::from_mins(5),
+            sweep: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Timing {
+    pub(crate) fn retry_pause(&self, earlier_tries: i64) -> Duration {
+        self.first_retry.saturating_mul(1 << earlier_tries.clamp(0, 30)).min(self.last_retry)
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { attempts: 3, log_bytes: 1 << 30 }
+    }
+}
+
+impl Pool {
+    fn offers(&self, label: &str) -> bool {
+        // Workflows written for GitHub's runners carry `self-hosted`, which every pool is.
+        label.eq_ignore_ascii_case("self-hosted")
+            || self.labels.iter().any(|own| own == "*" || own.eq_ignore_ascii_case(label))
+    }
+}
+
+impl Config {
+    /// A server on a free loopback port, with no pools, no policy and no GitHub.
+    pub fn on_loopback(data: PathBuf) -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            public_url: None,
+            data,
+            database: None,
+            github: None,
+            pools: BTreeMap::new(),
+            policy: Vec::new(),
+            timing: Timing::default(),
+            limits: Limits::default(),
+        }
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let tokens = self.pools.iter().map(|(name, pool)| (format!("pools.{name}.token"), &pool.token));
+        let webhook = self.github.iter().map(|github| ("github.webhook_secret".to_owned(), &github.webhook_secret));
+        let mut seen = BTreeMap::new();
+        for (key, secret) in tokens.chain(webhook) {
+            ensure!(
+                secret.expose().len() >= MIN_SECRET_LENGTH,
+                "{key} has fewer than {MIN_SECRET_LENGTH} characters; make one with `openssl rand -hex 32`"
+            );
+            if let Some(other) = seen.insert(secret.expose(), key.clone()) {
+                bail!("{other} and {key} are equal; give each a secret of its own");
+            }
+        }
+        ensure!(!self.policy.is_empty(), "there is no [[policy]], so nothing would run; add one for each repository");
+        ensure!(
+            self.policy.iter().all(|policy| policy.repository.is_some()),
+            "a [[policy]] has no `repository`; name one, as in \"intel/llvm\" or \"intel/*\""
+        );
+        let timing = &self.timing;
+        for (key, interval) in [("lease", timing.lease), ("sweep", timing.sweep), ("first_retry", timing.first_retry)] {
+            ensure!(!interval.is_zero(), "timing.{key} is zero; give a duration such as \"5s\"");
+        }
+        if let Some(address) = &self.public_url {
+            let is_web = url::Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+            ensure!(is_web, "public_url {address:?} is not a web address; give one such as https://ci.example.org");
+        }
+        Ok(())
+    }
+
+    pub(crate) fn policy_for(&self, repository: &str, branch: &str) -> Option<&Policy> {
+        self.policy.iter().find(|policy| policy.covers(repository) && policy.covers_branch(branch))
+    }
+
+    pub(crate) fn pools_for(&self, labels: &[String]) -> Vec<&str> {
+        let fitting = self.pools.iter().filter(|(_, pool)| labels.iter().all(|label| pool.offers(label)));
+        fitting.map(|(name, _)| name.as_str()).collect()
+    }
+
+    pub(crate) fn pool_of(&self, token: &str) -> Option<&str> {
+        // Comparing digests tells a timing attack nothing of the token.
+        let given = Digest::of(token.as_bytes());
+        let found = self.pools.iter().find(|(_, pool)| Digest::of(pool.token.expose().as_bytes()) == given);
+        found.map(|(name, _)| name.as_str())
+    }
+}

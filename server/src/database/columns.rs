@@ -1,0 +1,118 @@
+//! Values that travel as the integers, text and bytes which both databases carry.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::encode::IsNull;
+use sqlx::error::BoxDynError;
+use sqlx::{Any, Database, Decode, Encode, Type};
+
+type TypeInfo = <Any as Database>::TypeInfo;
+type ValueRef<'r> = <Any as Database>::ValueRef<'r>;
+
+/// Text from outside, fit for a column: PostgreSQL refuses NUL.
+pub fn plain(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, sqlx::Type)]
+#[sqlx(transparent, no_pg_array)]
+pub struct Millis(i64);
+
+impl Millis {
+    pub fn now() -> Self {
+        Timestamp::now().into()
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
+    pub fn from_now(self) -> Duration {
+        Duration::from_millis((self.0 - Self::now().0).try_into().unwrap_or(0))
+    }
+}
+
+impl From<Timestamp> for Millis {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_millisecond())
+    }
+}
+
+impl From<Millis> for Timestamp {
+    fn from(time: Millis) -> Self {
+        Self::from_millisecond(time.0).unwrap_or(Self::MAX)
+    }
+}
+
+/// SQLite's booleans can't be read back through sqlx's `Any` driver.
+#[derive(Clone, Copy, Debug, sqlx::Type)]
+#[sqlx(transparent, no_pg_array)]
+pub struct Flag(i64);
+
+impl From<bool> for Flag {
+    fn from(flag: bool) -> Self {
+        Self(flag.into())
+    }
+}
+
+impl From<Flag> for bool {
+    fn from(flag: Flag) -> Self {
+        flag.0 != 0
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Json<T>(pub T);
+
+impl<T> std::ops::Deref for Json<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> Type<Any> for Json<T> {
+    fn type_info() -> TypeInfo {
+        <String as Type<Any>>::type_info()
+    }
+}
+
+impl<T: Serialize> Encode<'_, Any> for Json<T> {
+    fn encode_by_ref(&self, buffer: &mut <Any as Database>::ArgumentBuffer) -> Result<IsNull, BoxDynError> {
+        Encode::<Any>::encode(serde_json::to_string(&self.0)?, buffer)
+    }
+}
+
+impl<'r, T: DeserializeOwned> Decode<'r, Any> for Json<T> {
+    fn decode(value: ValueRef<'r>) -> Result<Self, BoxDynError> {
+        Ok(Self(serde_json::from_str(<&str as Decode<Any>>::decode(value)?)?))
+    }
+}
+
+/// Compressed JSON, read from a column that [`pack`] filled.
+pub struct Packed<T>(pub T);
+
+/// Apart from binding, so that a large value is compressed before its write begins.
+pub fn pack(value: &impl Serialize) -> anyhow::Result<Vec<u8>> {
+    Ok(zstd::bulk::compress(&serde_json::to_vec(value)?, 1)?)
+}
+
+impl<T> Type<Any> for Packed<T> {
+    fn type_info() -> TypeInfo {
+        <Vec<u8> as Type<Any>>::type_info()
+    }
+}
+
+impl<'r, T: DeserializeOwned> Decode<'r, Any> for Packed<T> {
+    fn decode(value: ValueRef<'r>) -> Result<Self, BoxDynError> {
+        Ok(Self(serde_json::from_slice(&zstd::decode_all(<&[u8] as Decode<Any>>::decode(value)?)?)?))
+    }
+}

@@ -1,0 +1,87 @@
+//! Test steps in the database: features and environment in a row, and all results in one blob.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use lockstep_protocol::{JobId, RunId, Stage, StepEnvironment, StepReport, TestReport, TestStep, TestStepId};
+use lockstep_results::{Code, Features, TestResult};
+
+use super::features::Probed;
+use crate::database::{Connection, Json, Packed, Write, pack, plain};
+use crate::queue::Attempt;
+use crate::runs::LockedRun;
+
+pub struct NewTestStep {
+    pub probed: Probed,
+    job: JobId,
+    pool: String,
+    counts: BTreeMap<Code, u64>,
+    results: Vec<u8>,
+}
+
+impl NewTestStep {
+    pub fn new(attempt: &Attempt, test: &TestReport, step: &StepReport) -> Result<Self> {
+        let probed = Probed {
+            suite: plain(&test.suite),
+            stage: test.stage,
+            features: test.results.features.clone(),
+            environment: step.environment.clone().unwrap_or_default(),
+        };
+        let (counts, results) = (test.results.counts(), pack(&test.results.tests)?);
+        Ok(Self { probed, job: attempt.job_id, pool: attempt.pool.clone(), counts, results })
+    }
+
+    pub async fn insert(self, write: &mut Write, run: &LockedRun) -> Result<()> {
+        sqlx::query(
+            "INSERT INTO test_steps (run_id, job_id, suite, stage, pool, features, environment, counts, results)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        )
+        .bind(run.id)
+        .bind(self.job)
+        .bind(self.probed.suite)
+        .bind(self.probed.stage)
+        .bind(self.pool)
+        .bind(Json(self.probed.features))
+        .bind(Json(self.probed.environment))
+        .bind(Json(self.counts))
+        .bind(self.results)
+        .execute(&mut **write)
+        .await?;
+        Ok(())
+    }
+}
+
+#[derive(sqlx::FromRow)]
+struct Row {
+    id: TestStepId,
+    job_id: JobId,
+    suite: String,
+    stage: Stage,
+    pool: String,
+    features: Json<Option<Features>>,
+    environment: Json<StepEnvironment>,
+    counts: Json<BTreeMap<Code, u64>>,
+}
+
+pub async fn test_steps_of(connection: &mut Connection, run: RunId) -> Result<Vec<TestStep>> {
+    let select = sqlx::query_as(
+        "SELECT id, job_id, suite, stage, pool, features, environment, counts FROM test_steps
+         WHERE run_id = $1 ORDER BY id",
+    );
+    let step = |row: Row| TestStep {
+        id: row.id,
+        job: row.job_id,
+        suite: row.suite,
+        stage: row.stage,
+        pool: row.pool,
+        features: row.features.0,
+        environment: row.environment.0,
+        counts: row.counts.0,
+    };
+    Ok(select.bind(run).fetch_all(connection).await?.into_iter().map(step).collect())
+}
+
+pub async fn results_of(connection: &mut Connection, step: TestStepId) -> Result<Option<(RunId, Vec<TestResult>)>> {
+    let select = sqlx::query_as("SELECT run_id, results FROM test_steps WHERE id = $1").bind(step);
+    Ok(select.fetch_optional(connection).await?.map(|(run, Packed(results))| (run, results)))
+}

@@ -1,0 +1,133 @@
+//! The REST calls that Lockstep makes, each reading only the fields that it uses.
+
+use axum::http::{Method, StatusCode};
+use jiff::Timestamp;
+use lockstep_protocol::Sha;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::events::Comment;
+use super::{GithubError, Site};
+use crate::Team;
+
+const PAGE: usize = 100;
+
+/// A check as it should stand on GitHub.
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    pub name: String,
+    pub head: Sha,
+    pub status: &'static str,
+    pub conclusion: Option<&'static str>,
+    pub details_url: String,
+    pub title: String,
+    pub summary: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct PostedCheck {
+    pub id: i64,
+    pub status: String,
+    pub external_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Membership {
+    Active,
+    /// Invited, and has not accepted.
+    Pending,
+    None,
+    /// The team doesn't exist, or the App may not see it.
+    TeamHidden,
+}
+
+impl Check {
+    fn body(&self) -> Value {
+        let output = json!({ "title": self.title, "summary": self.summary });
+        let mut body =
+            json!({ "name": self.name, "status": self.status, "details_url": self.details_url, "output": output });
+        if let Some(conclusion) = self.conclusion {
+            body["conclusion"] = conclusion.into();
+        }
+        body
+    }
+}
+
+impl Site {
+    pub async fn pull(&self, number: i64) -> Result<Value, GithubError> {
+        self.call(Method::GET, &format!("/repos/{}/pulls/{number}", self.repository), None).await
+    }
+
+    pub async fn create_check(&self, check: &Check, external_id: &str) -> Result<PostedCheck, GithubError> {
+        let mut body = check.body();
+        body["head_sha"] = check.head.as_str().into();
+        body["external_id"] = external_id.into();
+        self.call(Method::POST, &format!("/repos/{}/check-runs", self.repository), Some(body)).await
+    }
+
+    pub async fn update_check(&self, id: i64, check: &Check) -> Result<PostedCheck, GithubError> {
+        self.call(Method::PATCH, &format!("/repos/{}/check-runs/{id}", self.repository), Some(check.body())).await
+    }
+
+    pub async fn find_check(&self, check: &Check, external_id: &str) -> Result<Option<PostedCheck>, GithubError> {
+        #[derive(Deserialize)]
+        struct Page {
+            check_runs: Vec<PostedCheck>,
+        }
+        let name: String = form_urlencoded::byte_serialize(check.name.as_bytes()).collect();
+        let path = format!("/repos/{}/commits/{}/check-runs?filter=all&check_name={name}", self.repository, check.head);
+        let is_it = |posted: &PostedCheck| posted.external_id.as_deref() == Some(external_id);
+        self.search(&path, |page: Page| page.check_runs, is_it).await
+    }
+
+    pub async fn comment(&self, pull: i64, body: &str) -> Result<(), GithubError> {
+        let path = format!("/repos/{}/issues/{pull}/comments", self.repository);
+        self.call::<IgnoredAny>(Method::POST, &path, Some(json!({ "body": body }))).await.map(drop)
+    }
+
+    /// Whether an App has written a comment that ends with `marker` since that time.
+    pub async fn has_commented(&self, pull: i64, since: Timestamp, marker: &str) -> Result<bool, GithubError> {
+        let path = format!("/repos/{}/issues/{pull}/comments?since={since:.0}", self.repository);
+        let is_it = |comment: &Comment| comment.is_by_bot() && comment.body.ends_with(marker);
+        Ok(self.search(&path, |page: Vec<Comment>| page, is_it).await?.is_some())
+    }
+
+    pub async fn membership(&self, team: &Team, login: &str) -> Result<Membership, GithubError> {
+        let team = format!("/orgs/{}/teams/{}", team.organisation, team.slug);
+        let login: String = form_urlencoded::byte_serialize(login.as_bytes()).collect();
+        Ok(match self.look_up(&format!("{team}/memberships/{login}")).await? {
+            Some(membership) if membership["state"] == "active" => Membership::Active,
+            Some(_) => Membership::Pending,
+            // GitHub hides a team behind the same answer that it gives for an outsider.
+            None if self.look_up(&team).await?.is_some() => Membership::None,
+            None => Membership::TeamHidden,
+        })
+    }
+
+    async fn look_up(&self, path: &str) -> Result<Option<Value>, GithubError> {
+        match self.call(Method::GET, path, None).await {
+            Err(GithubError::Refused { status: StatusCode::NOT_FOUND | StatusCode::FORBIDDEN, .. }) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    async fn search<Page: serde::de::DeserializeOwned, Item>(
+        &self,
+        path_with_query: &str,
+        items: impl Fn(Page) -> Vec<Item>,
+        is_it: impl Fn(&Item) -> bool,
+    ) -> Result<Option<Item>, GithubError> {
+        let mut page = 0;
+        loop {
+            page += 1;
+            let path = format!("{path_with_query}&per_page={PAGE}&page={page}");
+            let items = items(self.call(Method::GET, &path, None).await?);
+            let is_last = items.len() < PAGE;
+            match items.into_iter().find(&is_it) {
+                None if !is_last => {}
+                found => return Ok(found),
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The webhooks that Lockstep acts on. GitHub keeps adding fields, so only those in use are named.
+
+use jiff::Timestamp;
+use lockstep_protocol::Sha;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::Origin;
+
+pub struct Event {
+    pub envelope: Envelope,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    Pull(PullEvent),
+    Push(PushEvent),
+    Comment(CommentEvent),
+    /// The repository was renamed, or made private or public.
+    Repository,
+}
+
+impl Event {
+    /// There is none for a kind of event that Lockstep doesn't use.
+    pub fn parse(name: &str, payload: &Value) -> Result<Option<Self>, serde_json::Error> {
+        let kind = match name {
+            "pull_request" => Kind::Pull(Deserialize::deserialize(payload)?),
+            "push" => Kind::Push(Deserialize::deserialize(payload)?),
+            "issue_comment" => Kind::Comment(Deserialize::deserialize(payload)?),
+            "repository" => Kind::Repository,
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { envelope: Deserialize::deserialize(payload)?, kind }))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Envelope {
+    pub repository: Repository,
+    pub installation: Installation,
+    pub sender: Option<User>,
+}
+
+impl Envelope {
+    pub fn origin(&self) -> Origin {
+        Origin {
+            key: format!("github:{}", self.repository.id),
+            name: self.repository.full_name.clone(),
+            url: self.repository.clone_url.clone(),
+            private: self.repository.private,
+            installation: Some(self.installation.id),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Repository {
+    pub id: i64,
+    pub full_name: String,
+    clone_url: String,
+    private: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Installation {
+    id: i64,
+}
+
+#[derive(Deserialize)]
+pub struct User {
+    pub login: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+}
+
+/// GitHub's placeholder for an account that is gone.
+pub const GHOST: &str = "ghost";
+
+pub fn login(user: Option<&User>) -> &str {
+    user.map_or(GHOST, |user| &user.login)
+}
+
+#[derive(Deserialize)]
+pub struct PullEvent {
+    pub action: String,
+    pub number: i64,
+    pub pull_request: Pull,
+    /// The head before a push.
+    pub before: Option<Sha>,
+    changes: Option<Changes>,
+}
+
+#[derive(Deserialize)]
+struct Changes {
+    base: Option<IgnoredAny>,
+}
+
+impl PullEvent {
+    pub fn is_retarget(&self) -> bool {
+        self.changes.as_ref().is_some_and(|changes| changes.base.is_some())
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Pull {
+    state: String,
+    pub title: String,
+    pub user: Option<User>,
+    pub head: Side,
+    pub base: Side,
+    merged: Option<bool>,
+    merge_commit_sha: Option<Sha>,
+}
+
+impl Pull {
+    pub fn is_open(&self) -> bool {
+        self.state == "open"
+    }
+
+    /// Before the merge, the same field holds GitHub's test merge.
+    pub fn merged_as(&self) -> Option<&Sha> {
+        self.merge_commit_sha.as_ref().filter(|_| self.merged == Some(true))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Side {
+    pub sha: Sha,
+    #[serde(rename = "ref")]
+    pub branch: String,
+}
+
+#[derive(Deserialize)]
+pub struct PushEvent {
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+    pub before: Sha,
+    pub after: Sha,
+}
+
+#[derive(Deserialize)]
+pub struct CommentEvent {
+    pub action: String,
+    pub issue: Issue,
+    pub comment: Comment,
+}
+
+#[derive(Deserialize)]
+pub struct Issue {
+    pub number: i64,
+    pub pull_request: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub struct Comment {
+    pub id: i64,
+    #[serde(default)]
+    pub body: String,
+    pub user: Option<User>,
+    pub created_at: Timestamp,
+}
+
+impl Comment {
+    pub fn is_by_bot(&self) -> bool {
+        self.user.as_ref().is_some_and(|user| user.kind.as_deref() == Some("Bot"))
+    }
+}

@@ -1,0 +1,144 @@
+//! Calls to GitHub as an App. octocrab signs in and carries them; retries are the inbox's and the outbox's job,
+//! since only they know whether a call is safe to repeat.
+
+mod calls;
+pub mod events;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::http::{HeaderMap, Method, Request, StatusCode};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use lockstep_protocol::Secret;
+use octocrab::Octocrab;
+use secrecy::ExposeSecret;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use calls::{Check, Membership, PostedCheck};
+
+use crate::GithubConfig;
+use crate::repositories::Repository;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// What GitHub asks for when it throttles without saying for how long.
+const DEFAULT_THROTTLE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum GithubError {
+    #[error("GitHub's rate limit is reached for the next {0:?}")]
+    Throttled(Duration),
+    #[error("GitHub refused {call} with {status}: {message}")]
+    Refused { call: String, status: StatusCode, message: String },
+    /// The call may or may not have taken effect.
+    #[error("GitHub did not answer {call}: {cause}")]
+    Unavailable { call: String, cause: String },
+}
+
+impl GithubError {
+    pub fn of(error: &anyhow::Error) -> Option<&Self> {
+        error.downcast_ref()
+    }
+
+    fn from_status(call: String, status: StatusCode, headers: &HeaderMap, message: String) -> Self {
+        let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<u64>().ok();
+        if matches!(status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
+            let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
+            let until_reset = reset.map(|reset| reset.saturating_sub(Timestamp::now().as_second().unsigned_abs()) + 1);
+            if let Some(seconds) = number("retry-after").or(until_reset) {
+                return Self::Throttled(Duration::from_secs(seconds));
+            }
+            // A secondary limit may show only in the text.
+            if status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit") {
+                return Self::Throttled(DEFAULT_THROTTLE);
+            }
+        }
+        if status.is_client_error() {
+            Self::Refused { call, status, message }
+        } else {
+            Self::Unavailable { call, cause: format!("{status} {message}") }
+        }
+    }
+
+    fn from_octocrab(call: String, error: octocrab::Error) -> Self {
+        match error {
+            octocrab::Error::GitHub { source, .. } => {
+                let call = format!("a token for {call}");
+                Self::from_status(call, source.status_code, &HeaderMap::new(), source.message)
+            }
+            // octocrab's own text carries a backtrace.
+            other => Self::Unavailable { call, cause: anyhow::Error::new(other).root_cause().to_string() },
+        }
+    }
+}
+
+pub struct Github {
+    app: Octocrab,
+    /// Each client caches its installation's token.
+    installations: Mutex<HashMap<i64, Octocrab>>,
+}
+
+impl Github {
+    pub fn new(config: &GithubConfig) -> Result<Self> {
+        let file = config.private_key_file.display();
+        let key = std::fs::read(&config.private_key_file)
+            .with_context(|| format!("cannot read the App's private key {file}; check `github.private_key_file`"))?;
+        let builder = Octocrab::builder()
+            .set_connect_timeout(Some(TIMEOUT))
+            .set_read_timeout(Some(TIMEOUT))
+            .set_write_timeout(Some(TIMEOUT))
+            .base_uri(&config.api_url)
+            .map_err(|_| anyhow::anyhow!("github.api_url {:?} is not a URL", config.api_url))?
+            .app_from_rsa_pem(config.app_id.into(), key)
+            .map_err(|_| anyhow::anyhow!("{file} is not an RSA key in PEM form; use the App's .pem file"))?;
+        Ok(Self { app: builder.build().context("cannot set up the GitHub client")?, installations: Mutex::default() })
+    }
+
+    /// The App's view of one repository.
+    pub fn at(&self, repository: &Repository) -> Result<Site> {
+        let id = repository.installation.with_context(|| format!("{} is not on GitHub", repository.name))?;
+        let mut installations = self.installations.lock().unwrap_or_else(PoisonError::into_inner);
+        let client = match installations.get(&id) {
+            Some(client) => client.clone(),
+            None => installations.entry(id).or_insert(self.app.installation(id.unsigned_abs().into())?).clone(),
+        };
+        Ok(Site { client, repository: repository.name.clone() })
+    }
+}
+
+pub struct Site {
+    client: Octocrab,
+    repository: String,
+}
+
+impl Site {
+    /// The header with which git may fetch from the repository.
+    pub async fn git_header(&self) -> Result<Secret, GithubError> {
+        let token = self.client.installation_token().await;
+        let token = token.map_err(|error| GithubError::from_octocrab("git fetch".to_owned(), error))?;
+        let credentials = BASE64_STANDARD.encode(format!("x-access-token:{}", token.expose_secret()));
+        Ok(format!("Authorization: Basic {credentials}").into())
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<T, GithubError> {
+        let call = || format!("{method} {path}");
+        let failed = |error| GithubError::from_octocrab(call(), error);
+        let request = Request::builder().method(method.clone()).uri(path);
+        let request = self.client.build_request(request, body.as_ref()).map_err(failed)?;
+        let response = self.client.execute(request).await.map_err(failed)?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let text = self.client.body_to_string(response).await.map_err(failed)?;
+        if !status.is_success() {
+            return Err(GithubError::from_status(call(), status, &headers, text.chars().take(500).collect()));
+        }
+        serde_json::from_str(&text).map_err(|error| GithubError::Unavailable { call: call(), cause: error.to_string() })
+    }
+}

@@ -1,0 +1,145 @@
+//! The queries behind both the pages and the API.
+
+mod api;
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use lockstep_protocol::{Attempt, FindingDetail, JobDetail, Publication, RunDetail, RunId, RunSummary, TestStep};
+use lockstep_results::Features;
+
+pub use api::routes;
+
+use crate::database::Connection;
+use crate::gate::Facts;
+use crate::http::{HttpError, HttpResult};
+use crate::queue::{self, Job};
+use crate::repositories::{self, Repository};
+use crate::runs::{self, Run};
+use crate::{Service, findings};
+
+pub const PAGE_SIZE: usize = 50;
+
+#[derive(serde::Deserialize)]
+pub struct Paging {
+    pub before: Option<RunId>,
+}
+
+/// Nobody can log in, so a private repository's runs look the same as runs that don't exist.
+pub async fn visible_run(connection: &mut Connection, id: Option<RunId>) -> HttpResult<(Run, Repository)> {
+    if let Some(id) = id
+        && let Some(run) = runs::find(connection, id).await?
+    {
+        let repository = repositories::get(connection, run.repository_id).await?;
+        if !repository.private {
+            return Ok((run, repository));
+        }
+    }
+    Err(HttpError::not_found("there is no such run in a public repository"))
+}
+
+/// One page of runs, newest first.
+pub async fn list(service: &Service, before: Option<RunId>) -> Result<Vec<RunSummary>> {
+    #[derive(sqlx::FromRow)]
+    struct Row {
+        #[sqlx(flatten)]
+        run: Run,
+        name: String,
+    }
+    let select = sqlx::query_as(
+        "SELECT runs.*, repositories.name FROM runs JOIN repositories ON repositories.id = repository_id
+         WHERE private = 0 AND runs.id < $1 ORDER BY runs.id DESC LIMIT $2",
+    );
+    let select = select.bind(before.unwrap_or(RunId(i64::MAX))).bind(i64::try_from(PAGE_SIZE)?);
+    let rows: Vec<Row> = select.fetch_all(&mut *service.database.read().await?).await?;
+    Ok(rows.into_iter().map(|row| summary(&row.run, row.name)).collect())
+}
+
+pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
+    let connection = &mut *service.database.read().await?;
+    let (run, repository) = visible_run(connection, Some(id)).await?;
+    let facts = Facts::load(connection, run).await?;
+    let tests = findings::test_steps_of(connection, id).await?;
+    let publications = queue::publications_of(connection, id).await?;
+    let mut jobs = Vec::new();
+    for job in &facts.jobs {
+        let tests = tests.iter().filter(|step| step.job == job.id).cloned().collect();
+        let published = publications.iter().filter(|(publisher, _)| *publisher == job.id);
+        let attempts = queue::attempts_of(connection, job.id).await?.into_iter().map(attempt).collect();
+        jobs.push(job_detail(job, tests, published.map(|(_, publication)| publication.0.clone()).collect(), attempts));
+    }
+
+    let verdict = facts.verdict();
+    let overrides: HashMap<_, _> =
+        verdict.overridden.iter().map(|(finding, decision)| (&finding.fingerprint, decision.id)).collect();
+    let findings = facts.findings.iter().map(|finding| FindingDetail {
+        overridden_by: overrides.get(&finding.fingerprint).copied(),
+        finding: finding.clone(),
+    });
+    Ok(RunDetail {
+        headline: verdict.headline(),
+        advice: verdict.advice(service.policy_of(&repository, &facts.run)),
+        summary: summary(&facts.run, repository.name),
+        problems: facts.run.about.problems.0.clone(),
+        warnings: facts.run.about.warnings.0.clone(),
+        jobs,
+        findings: findings.collect(),
+        baselines: findings::baselines_of(connection, id).await?,
+        decisions: facts.decisions.clone(),
+    })
+}
+
+fn summary(run: &Run, repository: String) -> RunSummary {
+    let about = run.about.clone();
+    RunSummary {
+        id: run.id,
+        repository,
+        event: about.event,
+        pull: about.pull,
+        branch: about.branch,
+        title: about.title,
+        author: about.author,
+        head: about.head_sha,
+        base: about.base_sha,
+        commit: about.commit_sha,
+        conclusion: run.conclusion,
+        created_at: run.created_at.into(),
+        ended_at: run.ended_at.map(Into::into),
+    }
+}
+
+fn job_detail(job: &Job, tests: Vec<TestStep>, publications: Vec<Publication>, attempts: Vec<Attempt>) -> JobDetail {
+    let mut features = Features::default();
+    tests.iter().filter_map(|step| step.features.as_ref()).for_each(|probed| features.merge(probed));
+    let job = job.clone();
+    JobDetail {
+        number: job.id,
+        id: job.key,
+        name: job.name,
+        workflow: job.workflow,
+        labels: job.terms.0.labels,
+        state: job.state,
+        conclusion: job.conclusion,
+        message: job.message,
+        outputs: job.outputs.0,
+        features,
+        tests,
+        publications,
+        attempts,
+    }
+}
+
+fn attempt(row: queue::Attempt) -> Attempt {
+    Attempt {
+        id: row.id,
+        number: row.number,
+        pool: row.pool,
+        worker: row.worker,
+        state: row.state,
+        message: row.message,
+        started_at: row.started_at.into(),
+        ended_at: row.ended_at.map(Into::into),
+        log_bytes: row.log_bytes,
+        steps: row.steps.0,
+    }
+}

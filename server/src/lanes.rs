@@ -1,0 +1,65 @@
+//! Background work that waits in the database: one task at a time in each lane, and the lanes side by side.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+
+use crate::Service;
+use crate::database::{Millis, Topic};
+
+/// Runs for ever. `pending` selects each lane with the time its next item is due; `work` does one item of a lane
+/// and says whether there was one.
+pub async fn run<Work>(service: Arc<Service>, topic: Topic, pending: &'static str, work: fn(Arc<Service>, i64) -> Work)
+where
+    Work: Future<Output = Result<bool>> + Send + 'static,
+{
+    let mut wake_ups = service.database.subscribe(topic);
+    let mut busy = HashSet::new();
+    let mut tasks = JoinSet::new();
+    loop {
+        wake_ups.mark_unchanged();
+        let mut pause = service.config.timing.sweep;
+        match pending_lanes(&service, pending).await {
+            Err(error) => tracing::error!("cannot look for work in the {topic:?}: {error:#}"),
+            Ok(lanes) => {
+                for (lane, due) in lanes {
+                    if due > Millis::now() {
+                        pause = pause.min(due.from_now());
+                    } else if busy.insert(lane) {
+                        tasks.spawn(drain(service.clone(), lane, work));
+                    }
+                }
+            }
+        }
+        tokio::select! {
+            _ = wake_ups.changed() => {}
+            () = tokio::time::sleep(pause) => {}
+            Some(ended) = tasks.join_next() => match ended {
+                Ok(lane) => drop(busy.remove(&lane)),
+                Err(crash) => return tracing::error!("a task of the {topic:?} crashed: {crash}"),
+            },
+        }
+    }
+}
+
+async fn pending_lanes(service: &Service, pending: &'static str) -> Result<Vec<(i64, Millis)>> {
+    Ok(sqlx::query_as(pending).fetch_all(&mut *service.database.read().await?).await?)
+}
+
+async fn drain<Work>(service: Arc<Service>, lane: i64, work: fn(Arc<Service>, i64) -> Work) -> i64
+where
+    Work: Future<Output = Result<bool>>,
+{
+    loop {
+        match work(service.clone(), lane).await {
+            Ok(true) => {}
+            Ok(false) => return lane,
+            Err(error) => {
+                tracing::error!("background work failed, and will be tried again: {error:#}");
+                tokio::time::sleep(service.config.timing.sweep).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The one check that speaks for a whole commit.
+
+use anyhow::{Context, Result};
+use lockstep_protocol::{Baseline, Conclusion, EventKind, RepositoryId, Sha};
+
+use super::markdown::{Document, block, code, describe, text};
+use crate::gate::{Facts, Verdict, count};
+use crate::github::Check;
+use crate::runs::{self, Run};
+use crate::{Policy, Service, findings, repositories};
+
+pub async fn load(service: &Service, repository: RepositoryId, event: EventKind, head: &Sha) -> Result<Check> {
+    let connection = &mut *service.database.read().await?;
+    let runs = runs::of_head(connection, repository, head, event).await?;
+    let run = worst(&runs).with_context(|| format!("commit {head} has no run"))?;
+    let policy = service.policy_of(&repositories::get(connection, repository).await?, run);
+    let facts = Facts::load(connection, run.clone()).await?;
+    let baselines = findings::baselines_of(connection, run.id).await?;
+    let verdict = facts.verdict();
+    // What is posted is the stored answer, which `worst` chose by. If the facts are newer, so is the outbox's row.
+    let conclusion = run.conclusion.map(|conclusion| match conclusion {
+        Conclusion::Success => "success",
+        Conclusion::ActionRequired => "action_required",
+        Conclusion::Cancelled => "cancelled",
+        Conclusion::Failure => "failure",
+    });
+    let details_url = service.run_url(run.id);
+    Ok(Check {
+        name: if event == EventKind::PullRequest { "lockstep / gate" } else { "lockstep / branch" }.to_owned(),
+        head: head.clone(),
+        status: if conclusion.is_some() { "completed" } else { "in_progress" },
+        conclusion,
+        title: verdict.headline(),
+        summary: summary(&verdict, policy, &baselines, &details_url),
+        details_url,
+    })
+}
+
+/// One commit can head several PRs, or be pushed to several branches, and has one check for all of them.
+/// `runs` are newest first.
+fn worst(runs: &[Run]) -> Option<&Run> {
+    let is_newest_of_its_kind = |run: &&Run| {
+        let same = |other: &&Run| (other.about.pull, &other.about.branch) == (run.about.pull, &run.about.branch);
+        runs.iter().find(same).is_some_and(|newest| newest.id == run.id)
+    };
+    // Not knowing yet is worse than a pass, and better than any other answer.
+    let badness = |run: &&Run| (run.conclusion.unwrap_or(Conclusion::Success), run.conclusion.is_none());
+    runs.iter().filter(|run| !run.retired).filter(is_newest_of_its_kind).max_by_key(badness).or(runs.first())
+}
+
+fn summary(verdict: &Verdict, policy: &Policy, baselines: &[Baseline], url: &str) -> String {
+    let about = &verdict.facts.run.about;
+    let mut document = Document::default();
+    document.paragraph(&format!("**{}**", verdict.headline()));
+    if let Some(advice) = verdict.advice(policy) {
+        document.paragraph(&advice);
+    }
+    if let Some(pull) = about.pull.filter(|_| verdict.conclusion != Some(Conclusion::Success)) {
+        document.paragraph(&format!("This is the answer for pull request #{pull}."));
+    }
+
+    document.section("Set-up errors", about.problems.iter().map(|problem| block(problem)));
+    let jobs = verdict.blocking_jobs.iter();
+    let failed =
+        jobs.map(|job| format!("{}: {}", code(&job.name), text(job.message.as_deref().unwrap_or("It was stopped."))));
+    document.section("Jobs that block the merge", failed);
+    document.findings("Findings that block the merge", verdict.blocking.iter().copied());
+    let overridden = verdict.overridden.iter().map(|(finding, decision)| {
+        format!("{} Overridden by {}: {}", describe(finding), code(&decision.actor), code(&decision.reason))
+    });
+    document.section("Overridden", overridden);
+    document.findings("For information", verdict.facts.findings.iter().filter(|finding| !finding.blocking));
+    document.section("Workflow syntax that Lockstep does not run", about.warnings.iter().map(|warning| code(warning)));
+
+    if let (Some(base), Some(commit)) = (&about.base_sha, &about.commit_sha) {
+        let (head, base, commit, branch) = (about.head_sha.short(), base.short(), commit.short(), code(&about.branch));
+        document.paragraph(&format!("Every job tests `{commit}`, the merge of `{head}` into {branch} at `{base}`."));
+    }
+    for baseline in baselines {
+        let distance = match usize::try_from(baseline.distance) {
+            Ok(distance @ 1..) => format!(", {} further back", count(distance, "commit")),
+            _ => String::new(),
+        };
+        let (name, commit) = (code(&baseline.toolchain), baseline.commit.short());
+        document.paragraph(&format!("The toolchain {name} was compared with that of `{commit}`{distance}."));
+    }
+    document.finish("The whole run", url)
+}

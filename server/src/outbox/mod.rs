@@ -1,0 +1,56 @@
+//! What GitHub has to be told. A row is written with the change that it is about, and names only its subject:
+//! delivery sends that subject's current state, so updates merge and the last one is always the truth.
+
+mod delivery;
+mod gate_check;
+mod job_check;
+mod markdown;
+mod reply;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use lockstep_protocol::{DecisionId, EventKind, JobId, RepositoryId, Sha};
+use serde::{Deserialize, Serialize};
+
+use crate::database::{Json, Millis, Topic, Write};
+use crate::{Service, lanes};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// `lockstep / gate` for a commit's PRs, or `lockstep / branch` for its pushes.
+    Commit(EventKind, Sha),
+    Job(JobId),
+    Reply(DecisionId),
+}
+
+pub async fn touch(write: &mut Write, repository: RepositoryId, subject: &Subject) -> Result<()> {
+    // A gate that can stop or free a merge goes first. A row that is backing off keeps its time.
+    let priority: i64 = match subject {
+        Subject::Commit(..) => 0,
+        Subject::Reply(_) => 1,
+        Subject::Job(_) => 2,
+    };
+    sqlx::query(
+        "INSERT INTO outbox (repository_id, subject, priority, due_at, posted)
+         SELECT id, $2, $3, $4, '{}' FROM repositories WHERE id = $1 AND installation IS NOT NULL
+         ON CONFLICT (repository_id, subject) DO UPDATE
+         SET version = outbox.version + 1, due_at = COALESCE(outbox.due_at, $4)",
+    )
+    .bind(repository)
+    .bind(Json(subject))
+    .bind(priority)
+    .bind(Millis::now())
+    .execute(&mut **write)
+    .await?;
+    write.wake(Topic::Outbox);
+    Ok(())
+}
+
+/// GitHub's limits are for each installation, so each has a lane.
+pub async fn deliver(service: Arc<Service>) {
+    let pending = "SELECT installation, MIN(due_at) FROM outbox JOIN repositories ON repositories.id = repository_id
+                   WHERE due_at IS NOT NULL GROUP BY installation";
+    lanes::run(service, Topic::Outbox, pending, delivery::deliver_next).await;
+}

@@ -1,0 +1,84 @@
+use std::collections::BTreeSet;
+
+use lockstep_protocol::{Attempt, Content, JobDetail, StepOutcome, StepReport, TestStep};
+use maud::{Markup, html};
+
+use super::{badge, duration, seconds};
+
+pub fn render(job: &JobDetail) -> Markup {
+    html! {
+        section.job id={ "job-" (job.number) } {
+            h3 { (job.conclusion.map_or_else(|| badge(job.state), badge)) " " (job.name) }
+            p.quiet { (job.workflow) @if !job.labels.is_empty() { " · runs on " (job.labels.join(", ")) } }
+            @if let Some(message) = &job.message { p.message { (message) } }
+            @for attempt in &job.attempts { (attempt_block(attempt)) }
+            @for step in &job.tests { (test_block(step)) }
+            @for publication in &job.publications {
+                p {
+                    @match publication.content {
+                        Content::Toolchain(_) => "Published the toolchain ",
+                        Content::Artifact { .. } => "Uploaded the artifact ",
+                    }
+                    code { (publication.name) } ": " (publication.files) " files, " (publication.bytes) " bytes"
+                }
+            }
+        }
+    }
+}
+
+fn attempt_block(attempt: &Attempt) -> Markup {
+    html! {
+        p {
+            "Attempt " (attempt.number) " on " code { (attempt.worker) } " of pool " code { (attempt.pool) } ", "
+            (duration(attempt.started_at, attempt.ended_at)) " · "
+            a href={ "/api/v1/attempts/" (attempt.id) "/log" } { "Log" }
+            @if let Some(cause) = &attempt.message { " · Lost: " (cause) }
+        }
+        @if !attempt.steps.is_empty() { table { tbody { @for step in &attempt.steps { (step_row(step)) } } } }
+    }
+}
+
+fn step_row(step: &StepReport) -> Markup {
+    html! {
+        tr {
+            td.state { (badge(step.outcome)) }
+            td {
+                @match &step.environment {
+                    Some(environment) => details {
+                        summary { (step.name) }
+                        dl {
+                            dt { "PATH" } dd { code { (environment.path) } }
+                            dt { "LD_LIBRARY_PATH" } dd { code { (environment.ld_library_path) } }
+                            @for (name, tree) in &environment.toolchains { dt { "Toolchain " (name) } dd { code { (tree) } } }
+                        }
+                    },
+                    None => (step.name),
+                }
+                @if let Some(error) = &step.error { div.message { (error) } }
+            }
+            td.number { @if step.outcome != StepOutcome::Skipped { (seconds(step.seconds)) } }
+        }
+    }
+}
+
+fn test_block(step: &TestStep) -> Markup {
+    let words = |features: &BTreeSet<String>| html! { @for feature in features { code { (feature) } " " } };
+    html! {
+        h4 { "Tests of " code { (step.suite) } ", " (step.stage) }
+        dl {
+            dt { "Results" }
+            dd {
+                @for (code, number) in &step.counts { (number) " " (code) " · " }
+                a href={ "/api/v1/test-steps/" (step.id) "/results" } { "Each test, as JSON" }
+            }
+            dt { "Features" }
+            @match &step.features {
+                Some(features) => {
+                    dd { (words(&features.global)) }
+                    @for (device, features) in &features.devices { dt { (device) } dd { (words(features)) } }
+                }
+                None => dd { "The step printed no feature notes." },
+            }
+        }
+    }
+}

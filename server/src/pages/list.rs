@@ -1,0 +1,36 @@
+use lockstep_protocol::RunSummary;
+use maud::{Markup, html};
+
+use super::{duration, event, run_badge, time};
+use crate::history::PAGE_SIZE;
+
+pub fn render(runs: &[RunSummary]) -> Markup {
+    html! {
+        h1 { "Runs" }
+        @if runs.is_empty() {
+            p { "There are none to show. Runs of public repositories appear here after a push or a pull request." }
+        } @else {
+            table {
+                thead { tr { th { "Gate" } th { "Run" } th { "Commit" } th { "Author" } th { "Started" } th { "Took" } } }
+                tbody {
+                    @for run in runs {
+                        tr {
+                            td { (run_badge(run)) }
+                            td {
+                                a href={ "/runs/" (run.id) } { (run.title) }
+                                div.quiet { (run.repository) " · " (event(run)) }
+                            }
+                            td { code { (run.head.short()) } }
+                            td { (run.author) }
+                            td { (time(run.created_at)) }
+                            td { (duration(run.created_at, run.ended_at)) }
+                        }
+                    }
+                }
+            }
+        }
+        @if let Some(oldest) = runs.get(PAGE_SIZE - 1) {
+            p { a href={ "/?before=" (oldest.id) } { "Older runs" } }
+        }
+    }
+}

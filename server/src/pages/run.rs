@@ -1,0 +1,103 @@
+use lockstep_protocol::{Decision, FindingDetail, RunDetail};
+use maud::{Markup, html};
+
+use super::{badge, duration, event, job, run_badge, time};
+use crate::gate::count;
+
+/// A page with more is of no use to a person, and slow. The API has all of them.
+const FINDINGS_SHOWN: usize = 500;
+
+pub fn render(run: &RunDetail) -> Markup {
+    let summary = &run.summary;
+    html! {
+        h1 { (summary.title) }
+        p.quiet {
+            (summary.repository) " · " (event(summary)) " · by " (summary.author) " · " (time(summary.created_at))
+            " · " (duration(summary.created_at, summary.ended_at))
+        }
+        section.verdict {
+            h2 { (run_badge(summary)) " " (run.headline) }
+            @if let Some(advice) = &run.advice { p { (with_code(advice)) } }
+            @for problem in &run.problems { pre { (problem) } }
+        }
+        dl {
+            dt { "Head" } dd { code { (summary.head) } }
+            @if let Some(base) = &summary.base { dt { "Base" } dd { code { (base) } } }
+            @if let Some(commit) = summary.commit.as_ref().filter(|commit| **commit != summary.head) {
+                dt { "Tested merge" } dd { code { (commit) } }
+            }
+            @for baseline in &run.baselines {
+                dt { "Baseline" }
+                dd {
+                    "Toolchain " code { (baseline.toolchain) } " of "
+                    a href={ "/runs/" (baseline.run) } { code { (baseline.commit.short()) } }
+                    ", at distance " (baseline.distance)
+                }
+            }
+        }
+        @if !run.findings.is_empty() {
+            h2 { "Findings" }
+            table {
+                thead { tr { th { "State" } th { "Kind" } th { "Finding" } } }
+                tbody { @for finding in run.findings.iter().take(FINDINGS_SHOWN) { (finding_row(finding)) } }
+            }
+            @if run.findings.len() > FINDINGS_SHOWN {
+                p { a href={ "/api/v1/runs/" (summary.id) } { "All " (run.findings.len()) " findings, as JSON" } }
+            }
+        }
+        @if !run.decisions.is_empty() {
+            h2 { "Decisions" }
+            ul { @for decision in &run.decisions { (decision_item(decision)) } }
+        }
+        @if !run.warnings.is_empty() {
+            h2 { "Workflow syntax that Lockstep does not run" }
+            pre { (run.warnings.join("\n")) }
+        }
+        @if !run.jobs.is_empty() {
+            h2 { "Jobs" }
+            @for job in &run.jobs { (job::render(job)) }
+        }
+    }
+}
+
+fn finding_row(detail: &FindingDetail) -> Markup {
+    let finding = &detail.finding;
+    let state = match (finding.blocking, detail.overridden_by) {
+        (_, Some(_)) => "overridden",
+        (true, None) => "blocking",
+        (false, None) => "note",
+    };
+    html! {
+        tr id={ "finding-" (finding.fingerprint) } {
+            td { (badge(state)) }
+            td.nowrap { (finding.kind) }
+            td {
+                code { (finding.subject) }
+                div {
+                    (finding.message)
+                    @if let Some(cause) = &finding.caused_by { " " a href={ "#finding-" (cause) } { "Its likely cause" } }
+                }
+                @if !finding.evidence.is_empty() { details { summary { "Evidence" } pre { (finding.evidence) } } }
+            }
+        }
+    }
+}
+
+fn decision_item(decision: &Decision) -> Markup {
+    html! {
+        li {
+            (time(decision.created_at)) ": " strong { (decision.actor) }
+            @match &decision.refusal {
+                None => { " overrode " (count(decision.fingerprints.len(), "finding")) }
+                Some(_) => " was refused",
+            }
+            " on " code { (decision.head.short()) } ", writing " q { (decision.reason) }
+            @if let Some(refusal) = &decision.refusal { div.quiet { (with_code(refusal)) } }
+        }
+    }
+}
+
+/// The gate's wording marks code with backticks.
+fn with_code(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}

@@ -1,0 +1,156 @@
+//! What the planner asks of git: pinning, the run's one merge commit, changed paths and workflow files.
+
+use anyhow::{Context, Result};
+use lockstep_git::{GitError, Mirror, run, text};
+use lockstep_protocol::Sha;
+use lockstep_store::Digest;
+
+use super::pipeline::Source;
+use super::{PullTrigger, RunRequest, Trigger};
+
+const MAX_WORKFLOW_FILES: usize = 256;
+const MAX_WORKFLOW_BYTES: u64 = 1 << 20;
+const CONFLICTS_SHOWN: usize = 20;
+
+pub struct Pinned {
+    pub head: Sha,
+    pub base: Option<Sha>,
+    /// What the jobs check out, or why head and base can't be merged.
+    pub commit: Result<Sha, String>,
+    /// Unknown for a new branch.
+    pub changes: Option<Vec<Change>>,
+}
+
+pub struct Change {
+    pub path: String,
+    /// Its mode and blob afterwards.
+    pub new_state: String,
+}
+
+pub async fn pin(mirror: &Mirror, request: &RunRequest) -> Result<Pinned> {
+    let header = request.git_header.as_ref().map(|header| header.expose());
+    let url = &request.origin.url;
+    // A ref for each branch lets the next fetch of it ask only for what is new. Hashing keeps `a` and `a/b` apart.
+    let tip = format!("refs/tips/{}", Digest::of(request.trigger.branch().as_bytes()));
+    match &request.trigger {
+        Trigger::Pull(pull) => {
+            let still = mirror.fetch(url, header, &[format!("+{}:{tip}", pull.base), pull.head.to_string()]).await?;
+            let base = commit_of(mirror, &tip).await?;
+            drop(still);
+            let commit = merge(mirror, pull, &base).await?;
+            let changes = match &commit {
+                Ok(merge) => Some(changes(mirror, &base, merge).await?),
+                Err(_) => None,
+            };
+            Ok(Pinned { head: pull.head.clone(), base: Some(base), commit, changes })
+        }
+        Trigger::Push { before, after, .. } => {
+            drop(mirror.fetch(url, header, &[format!("+{after}:{tip}")]).await?);
+            // `after` is the tag's own object when an annotated tag is pushed.
+            let head = commit_of(mirror, after.as_str()).await?;
+            // What a force push replaced may be unknown here. Then every path filter passes.
+            let changes = match before {
+                Some(before) => changes(mirror, before, &head).await.ok(),
+                None => None,
+            };
+            Ok(Pinned { commit: Ok(head.clone()), head, base: None, changes })
+        }
+    }
+}
+
+/// `start` and its ancestors along first parents, nearest first.
+pub async fn first_parents(mirror: &Mirror, start: &Sha, limit: usize) -> Result<Vec<Sha>> {
+    let count = format!("--max-count={limit}");
+    let listing = text(mirror.git().args(["rev-list", "--first-parent", &count, start.as_str()])).await?;
+    listing.lines().map(|line| Ok(line.to_owned().try_into()?)).collect()
+}
+
+pub async fn subject(mirror: &Mirror, commit: &Sha) -> Result<String> {
+    let subject = text(mirror.git().args(["log", "--max-count=1", "--format=%s", commit.as_str()])).await?;
+    Ok(subject.chars().take(256).collect())
+}
+
+/// `place` is a file, or a directory with a slash at its end.
+pub async fn workflow_files(mirror: &Mirror, commit: &Sha, place: &str) -> Result<Vec<Source>> {
+    let listing = text(mirror.git().args(["ls-tree", "-z", "--long", commit.as_str(), "--", place])).await?;
+    let entries = listing.split('\0').filter_map(|entry| entry.split_once('\t'));
+    let is_yaml = |path: &str| [".yml", ".yaml"].iter().any(|ending| path.to_lowercase().ends_with(ending));
+    let entries: Vec<_> = entries.filter(|(_, path)| is_yaml(path)).collect();
+    if entries.len() > MAX_WORKFLOW_FILES {
+        let problem = format!("{place} has {} workflows; the limit is {MAX_WORKFLOW_FILES}.", entries.len());
+        return Ok(vec![(place.to_owned(), Err(problem))]);
+    }
+    let mut sources = Vec::new();
+    for (details, path) in entries {
+        let bytes = match details.split_whitespace().collect::<Vec<_>>()[..] {
+            ["100644" | "100755", _, blob, size] if size.parse::<u64>()? <= MAX_WORKFLOW_BYTES => {
+                Ok(run(mirror.git().args(["cat-file", "blob", blob])).await?)
+            }
+            ["100644" | "100755", ..] => Err(format!("{path} is larger than 1 MiB; split it.")),
+            _ => Err(format!("{path} is a link or a directory; a workflow has to be a regular file.")),
+        };
+        sources.push((path.to_owned(), bytes));
+    }
+    Ok(sources)
+}
+
+async fn commit_of(mirror: &Mirror, revision: &str) -> Result<Sha> {
+    Ok(text(mirror.git().args(["rev-parse", "--verify", &format!("{revision}^{{commit}}")])).await?.try_into()?)
+}
+
+/// The same head and base always give the same commit: its author is fixed and its date is its newer parent's.
+async fn merge(mirror: &Mirror, pull: &PullTrigger, base: &Sha) -> Result<Result<Sha, String>> {
+    let (head, branch) = (&pull.head, &pull.base_branch);
+    let mut merge_tree = mirror.git();
+    merge_tree.args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base.as_str(), head.as_str()]);
+    let mut newest_date = mirror.git();
+    newest_date.args(["log", "--no-walk", "--format=%ct", base.as_str(), head.as_str()]);
+    let (output, dates) = tokio::join!(merge_tree.output(), text(&mut newest_date));
+    let output = output.map_err(GitError::Start)?;
+    let listing = String::from_utf8_lossy(&output.stdout);
+    let mut listing = listing.split('\0').filter(|field| !field.is_empty());
+    let tree = match (output.status.code(), listing.next()) {
+        (Some(0), Some(tree)) => tree,
+        (Some(1), Some(_)) => return Ok(Err(describe_conflict(branch, base, listing.collect()))),
+        _ if String::from_utf8_lossy(&output.stderr).contains("unrelated histories") => {
+            return Ok(Err(format!("This pull request shares no history with {branch}; rebase it and push again.")));
+        }
+        _ => return Err(GitError::from_output(&merge_tree, &output).into()),
+    };
+
+    let date = format!("@{} +0000", dates?.lines().next().context("git printed no date for the commits")?);
+    let mut commit = mirror.git();
+    for role in ["AUTHOR", "COMMITTER"] {
+        commit.env(format!("GIT_{role}_NAME"), "Lockstep").env(format!("GIT_{role}_EMAIL"), "lockstep@localhost");
+        commit.env(format!("GIT_{role}_DATE"), &date);
+    }
+    let message = format!("Merge {head} into {base}");
+    commit.args(["commit-tree", "-p", base.as_str(), "-p", head.as_str(), "-m", &message, tree]);
+    Ok(Ok(text(&mut commit).await?.try_into()?))
+}
+
+fn describe_conflict(branch: &str, base: &Sha, paths: Vec<&str>) -> String {
+    let mut text = format!(
+        "This pull request conflicts with {branch} at {}, so nothing was tested. \
+         Merge or rebase on {branch}, and push again. The conflicts are in:",
+        base.short()
+    );
+    paths.iter().take(CONFLICTS_SHOWN).for_each(|path| text += &format!("\n  {path}"));
+    if paths.len() > CONFLICTS_SHOWN {
+        text += &format!("\n  and {} more", paths.len() - CONFLICTS_SHOWN);
+    }
+    text
+}
+
+/// A rename counts as both of its paths.
+async fn changes(mirror: &Mirror, from: &Sha, to: &Sha) -> Result<Vec<Change>> {
+    let listing =
+        text(mirror.git().args(["diff-tree", "-r", "-z", "--no-renames", from.as_str(), to.as_str()])).await?;
+    let fields: Vec<_> = listing.split('\0').collect();
+    // Each entry is ":old-mode new-mode old-blob new-blob status", then the path.
+    let change = |entry: &[&str]| Change {
+        path: entry[1].to_owned(),
+        new_state: entry[0].split(' ').skip(1).step_by(2).collect::<Vec<_>>().join(" "),
+    };
+    Ok(fields.chunks_exact(2).map(change).collect())
+}

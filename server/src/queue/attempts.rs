@@ -1,0 +1,154 @@
+//! A worker's try at a job. It lasts while heartbeats renew its lease, and it reports once.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::extract::{FromRequestParts, Query, State};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use lockstep_protocol::{
+    AttemptId, AttemptState, Claim, Heartbeat, JobId, LONGEST_WAIT, RepositoryId, RunId, StepReport,
+};
+use lockstep_store::Digest;
+use serde::Deserialize;
+
+use super::jobs;
+use crate::Service;
+use crate::database::{Connection, Json, Millis, Topic, Write, plain};
+use crate::http::{HttpError, HttpResult, Shared, bearer_token};
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub job_id: JobId,
+    pub number: i64,
+    pub pool: String,
+    pub worker: String,
+    pub expires_at: Option<Millis>,
+    pub state: AttemptState,
+    pub message: Option<String>,
+    pub log_bytes: i64,
+    pub steps: Json<Vec<StepReport>>,
+    pub started_at: Millis,
+    pub ended_at: Option<Millis>,
+}
+
+/// The attempt whose token a request carries, in any state.
+#[derive(sqlx::FromRow)]
+pub struct Caller {
+    #[sqlx(flatten)]
+    pub attempt: Attempt,
+    pub run_id: RunId,
+    pub repository_id: RepositoryId,
+}
+
+/// As [`Caller`], and still running.
+pub struct Leased(pub Caller);
+
+impl FromRequestParts<Arc<Service>> for Caller {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> HttpResult<Self> {
+        let select = sqlx::query_as(
+            "SELECT attempts.*, jobs.run_id, runs.repository_id
+             FROM attempts JOIN jobs ON jobs.id = attempts.job_id JOIN runs ON runs.id = jobs.run_id
+             WHERE attempts.lease = $1",
+        );
+        let select = select.bind(hash(bearer_token(&parts.headers)?));
+        let caller = select.fetch_optional(&mut *service.database.read().await?).await?;
+        caller.ok_or_else(|| HttpError::new(StatusCode::GONE, "no attempt has this lease"))
+    }
+}
+
+impl FromRequestParts<Arc<Service>> for Leased {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> HttpResult<Self> {
+        let caller = Caller::from_request_parts(parts, service).await?;
+        if caller.attempt.state == AttemptState::Running { Ok(Self(caller)) } else { Err(too_late()) }
+    }
+}
+
+pub(super) fn too_late() -> HttpError {
+    HttpError::new(StatusCode::GONE, "this attempt has ended or its lease ran out, so nothing more of it counts")
+}
+
+/// Only hashes are stored, so a copy of the database opens no lease.
+fn hash(token: &str) -> String {
+    Digest::of(token.as_bytes()).to_string()
+}
+
+#[derive(Deserialize)]
+pub(super) struct Beat {
+    knows_of_cancel: bool,
+}
+
+pub(super) async fn heartbeat(
+    State(service): Shared,
+    Leased(Caller { attempt, .. }): Leased,
+    Query(beat): Query<Beat>,
+) -> HttpResult<axum::Json<Heartbeat>> {
+    let lease = service.config.timing.lease;
+    let next_beat = tokio::time::Instant::now() + LONGEST_WAIT.min(lease / 3);
+    let mut cancellations = service.database.subscribe(Topic::Cancellation);
+    // The beat that follows a claim at once has nothing to renew.
+    if attempt.expires_at.is_none_or(|time| time.from_now() < lease.mul_f32(0.9)) {
+        let mut write = service.database.write().await?;
+        let renew = sqlx::query("UPDATE attempts SET expires_at = $2 WHERE id = $1 AND expires_at IS NOT NULL");
+        if renew.bind(attempt.id).bind(Millis::now().plus(lease)).execute(&mut *write).await?.rows_affected() == 0 {
+            return Err(too_late());
+        }
+        write.commit().await?;
+    }
+    loop {
+        let cancel = jobs::get_job(&mut *service.database.read().await?, attempt.job_id).await?.message;
+        if cancel.is_none() || beat.knows_of_cancel {
+            tokio::select! {
+                _ = cancellations.changed() => continue,
+                () = tokio::time::sleep_until(next_beat) => {}
+                () = service.stopping.cancelled() => {}
+            }
+        }
+        return Ok(axum::Json(Heartbeat { cancel }));
+    }
+}
+
+pub(super) async fn start(write: &mut Write, job: JobId, pool: &str, claim: &Claim, until: Millis) -> Result<Attempt> {
+    let insert = sqlx::query_as(
+        "INSERT INTO attempts (job_id, number, pool, worker, lease, expires_at, state, started_at)
+         VALUES ($1, (SELECT COUNT(*) + 1 FROM attempts WHERE job_id = $1), $2, $3, $4, $5, $6, $7) RETURNING *",
+    )
+    .bind(job)
+    .bind(pool)
+    .bind(plain(&claim.worker))
+    .bind(hash(claim.lease.expose()))
+    .bind(until)
+    .bind(AttemptState::Running)
+    .bind(Millis::now());
+    Ok(insert.fetch_one(&mut **write).await?)
+}
+
+/// Ends a running attempt, and says whether it was one. With a `loss`, its job has to be tried again.
+pub(super) async fn end(write: &mut Write, id: AttemptId, loss: Option<&str>, steps: &[StepReport]) -> Result<bool> {
+    let update = sqlx::query(
+        "UPDATE attempts SET state = $2, message = $3, steps = $4, ended_at = $5, expires_at = NULL
+         WHERE id = $1 AND expires_at IS NOT NULL",
+    )
+    .bind(id)
+    .bind(if loss.is_some() { AttemptState::Lost } else { AttemptState::Reported })
+    .bind(loss.map(plain))
+    .bind(Json(steps))
+    .bind(Millis::now());
+    Ok(update.execute(&mut **write).await?.rows_affected() > 0)
+}
+
+pub(super) async fn with_token(connection: &mut Connection, token: &str) -> Result<Option<Attempt>> {
+    Ok(sqlx::query_as("SELECT * FROM attempts WHERE lease = $1").bind(hash(token)).fetch_optional(connection).await?)
+}
+
+pub async fn attempts_of(connection: &mut Connection, job: JobId) -> Result<Vec<Attempt>> {
+    Ok(sqlx::query_as("SELECT * FROM attempts WHERE job_id = $1 ORDER BY number")
+        .bind(job)
+        .fetch_all(connection)
+        .await?)
+}

@@ -1,0 +1,193 @@
+//! Jobs in the database, and the single steps that they take from state to state.
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use lockstep_protocol::{JobConclusion, JobId, JobState, Publication, RunId};
+use lockstep_workflow::{Ended, JobResult, JobSpec};
+use serde::{Deserialize, Serialize};
+
+use crate::database::{Connection, Flag, Json, Millis, Packed, Topic, Write, pack, plain};
+use crate::outbox::{self, Subject};
+use crate::runs::LockedRun;
+
+/// Every column but the large one.
+macro_rules! columns {
+    () => {
+        "id, run_id, workflow, job_key, name, check_name, terms, state, conclusion, message, explained, outputs"
+    };
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Job {
+    pub id: JobId,
+    pub run_id: RunId,
+    /// The workflow file's path.
+    pub workflow: String,
+    #[sqlx(rename = "job_key")]
+    pub key: String,
+    pub name: String,
+    pub check_name: String,
+    pub terms: Json<Terms>,
+    pub state: JobState,
+    pub conclusion: Option<JobConclusion>,
+    /// Why it did not succeed. On a running job, why it is being cancelled.
+    pub message: Option<String>,
+    /// Its findings account for all of its failure, so overriding them excuses it.
+    #[sqlx(try_from = "Flag")]
+    pub explained: bool,
+    pub outputs: Json<IndexMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Terms {
+    pub labels: Vec<String>,
+    /// The keys of all the jobs that it needs, however indirectly.
+    pub ancestors: Vec<String>,
+    pub fail_fast: bool,
+    pub max_parallel: Option<u32>,
+    pub continue_on_error: bool,
+}
+
+/// How a job ended.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub conclusion: JobConclusion,
+    pub message: Option<String>,
+    pub explained: bool,
+    pub outputs: IndexMap<String, String>,
+}
+
+impl Outcome {
+    pub fn new(conclusion: JobConclusion, message: impl Into<Option<String>>) -> Self {
+        Self { conclusion, message: message.into(), explained: false, outputs: IndexMap::new() }
+    }
+}
+
+impl Job {
+    pub fn has_failed(&self) -> bool {
+        matches!(self.conclusion, Some(JobConclusion::Failure | JobConclusion::TimedOut))
+    }
+
+    pub fn is_leg_of_same_matrix(&self, other: &Job) -> bool {
+        (&self.workflow, &self.key) == (&other.workflow, &other.key)
+    }
+
+    pub fn needs(&self, other: &Job) -> bool {
+        self.workflow == other.workflow && self.terms.ancestors.contains(&other.key)
+    }
+
+    /// How the jobs that need it see it, once it has ended.
+    pub(super) fn as_need(&self) -> Option<Ended> {
+        let result = match self.conclusion? {
+            JobConclusion::Success => JobResult::Success,
+            JobConclusion::Failure | JobConclusion::TimedOut if self.terms.continue_on_error => JobResult::Success,
+            JobConclusion::Failure | JobConclusion::TimedOut => JobResult::Failure,
+            JobConclusion::Cancelled => JobResult::Cancelled,
+            JobConclusion::Skipped | JobConclusion::Blocked => JobResult::Skipped,
+        };
+        Some(Ended { result, outputs: self.outputs.0.clone() })
+    }
+
+    pub(super) async fn set_state(&mut self, write: &mut Write, run: &LockedRun, state: JobState) -> Result<()> {
+        if self.state == JobState::Queued {
+            sqlx::query("DELETE FROM queue WHERE job_id = $1").bind(self.id).execute(&mut **write).await?;
+        }
+        self.state = state;
+        sqlx::query(
+            "UPDATE jobs SET state = $2, conclusion = $3, message = $4, explained = $5, outputs = $6 WHERE id = $1",
+        )
+        .bind(self.id)
+        .bind(self.state)
+        .bind(self.conclusion)
+        .bind(self.message.as_deref().map(plain))
+        .bind(Flag::from(self.explained))
+        .bind(&self.outputs)
+        .execute(&mut **write)
+        .await?;
+        write.wake(Topic::Progress);
+        outbox::touch(write, run.repository_id, &Subject::Job(self.id)).await
+    }
+
+    pub(super) async fn enqueue(&mut self, write: &mut Write, run: &LockedRun, pools: &[&str]) -> Result<()> {
+        self.set_state(write, run, JobState::Queued).await?;
+        for pool in pools {
+            let insert = sqlx::query("INSERT INTO queue (pool, job_id, run_id, queued_at) VALUES ($1, $2, $3, $4)");
+            insert.bind(*pool).bind(self.id).bind(run.id).bind(Millis::now()).execute(&mut **write).await?;
+        }
+        write.wake(Topic::Queue);
+        Ok(())
+    }
+
+    pub(super) async fn end(&mut self, write: &mut Write, run: &LockedRun, outcome: Outcome) -> Result<()> {
+        self.conclusion = Some(outcome.conclusion);
+        self.message = outcome.message;
+        self.explained = outcome.explained;
+        self.outputs = Json(outcome.outputs);
+        self.set_state(write, run, JobState::Ended).await
+    }
+
+    /// A running job ends when its worker has stopped it; any other ends now.
+    pub(super) async fn cancel(&mut self, write: &mut Write, run: &LockedRun, reason: &str) -> Result<()> {
+        match self.state {
+            JobState::Held | JobState::Queued => {
+                self.end(write, run, Outcome::new(JobConclusion::Cancelled, reason.to_owned())).await
+            }
+            JobState::Running if self.message.is_none() => {
+                self.message = Some(reason.to_owned());
+                write.wake(Topic::Cancellation);
+                self.set_state(write, run, JobState::Running).await
+            }
+            JobState::Running | JobState::Ended => Ok(()),
+        }
+    }
+}
+
+pub(super) struct NewJob<'a> {
+    pub workflow: &'a str,
+    pub key: &'a str,
+    pub name: &'a str,
+    pub check_name: &'a str,
+    pub terms: Terms,
+    pub spec: Option<&'a JobSpec>,
+}
+
+pub(super) async fn insert(write: &mut Write, run: &LockedRun, job: NewJob<'_>) -> Result<Job> {
+    let insert = sqlx::query_as(concat!(
+        "INSERT INTO jobs (run_id, workflow, job_key, name, check_name, terms, spec, state)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING ",
+        columns!()
+    ))
+    .bind(run.id)
+    .bind(job.workflow)
+    .bind(job.key)
+    .bind(plain(job.name))
+    .bind(plain(job.check_name))
+    .bind(Json(job.terms))
+    .bind(job.spec.map(pack).transpose()?)
+    .bind(JobState::Held);
+    Ok(insert.fetch_one(&mut **write).await?)
+}
+
+pub async fn get_job(connection: &mut Connection, id: JobId) -> Result<Job> {
+    Ok(sqlx::query_as(concat!("SELECT ", columns!(), " FROM jobs WHERE id = $1"))
+        .bind(id)
+        .fetch_one(connection)
+        .await?)
+}
+
+pub async fn jobs_of(connection: &mut Connection, run: RunId) -> Result<Vec<Job>> {
+    let select = sqlx::query_as(concat!("SELECT ", columns!(), " FROM jobs WHERE run_id = $1 ORDER BY id"));
+    Ok(select.bind(run).fetch_all(connection).await?)
+}
+
+pub(super) async fn spec_of(connection: &mut Connection, job: JobId) -> Result<JobSpec> {
+    let Packed(spec) =
+        sqlx::query_scalar("SELECT spec FROM jobs WHERE id = $1").bind(job).fetch_one(connection).await?;
+    Ok(spec)
+}
+
+/// Oldest first.
+pub async fn publications_of(connection: &mut Connection, run: RunId) -> Result<Vec<(JobId, Json<Publication>)>> {
+    let select = sqlx::query_as("SELECT job_id, publication FROM publications WHERE run_id = $1 ORDER BY id");
+    Ok(select.bind(run).fetch_all(connection).await?)
+}

@@ -1,0 +1,47 @@
+//! Jobs, from their creation to their end, and the leases under which workers run them.
+
+mod attempts;
+mod claim;
+mod jobs;
+mod reaper;
+mod report;
+mod schedule;
+
+use std::fmt::Write;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::{get, post, put};
+use lockstep_protocol::MAX_REPORT_BYTES;
+
+pub use attempts::{Attempt, Leased, attempts_of};
+pub use jobs::{Job, get_job, jobs_of, publications_of};
+pub use reaper::reap;
+pub use schedule::{advance, cancel_run};
+
+use crate::http::{HttpResult, Routes, Shared};
+
+pub fn routes() -> Routes {
+    Router::new()
+        .route("/pool", get(claim::pool_name))
+        .route("/pool/claims", post(claim::claim))
+        .route("/lease/heartbeat", post(attempts::heartbeat))
+        .route("/lease/report", put(report::report).layer(DefaultBodyLimit::max(MAX_REPORT_BYTES)))
+}
+
+/// Each pool's load, in Prometheus's text format.
+pub async fn metrics(State(service): Shared) -> HttpResult<String> {
+    let mut connection = service.database.read().await?;
+    let mut text = String::new();
+    for (gauge, count) in [
+        ("lockstep_jobs_queued", "SELECT COUNT(*) FROM queue WHERE pool = $1"),
+        ("lockstep_jobs_running", "SELECT COUNT(*) FROM attempts WHERE pool = $1 AND expires_at IS NOT NULL"),
+    ] {
+        writeln!(text, "# TYPE {gauge} gauge")?;
+        for pool in service.config.pools.keys() {
+            let jobs: i64 = sqlx::query_scalar(count).bind(pool).fetch_one(&mut *connection).await?;
+            writeln!(text, "{gauge}{{pool={pool:?}}} {jobs}")?;
+        }
+    }
+    Ok(text)
+}

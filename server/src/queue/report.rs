@@ -1,0 +1,102 @@
+//! A job's one report: its facts are stored, judged, and followed by the run's next jobs, all in one write.
+
+use anyhow::Result;
+use axum::extract::State;
+use lockstep_protocol::{AttemptState, Content, Ending, JobConclusion, Report, StepReport};
+
+use super::attempts::{self, Caller, too_late};
+use super::jobs::{self, Job, Outcome};
+use super::reaper::recover;
+use super::schedule::advance;
+use crate::database::{Json, Write, pack, plain};
+use crate::findings::{self, Assessment};
+use crate::http::{HttpError, HttpResult, Shared};
+use crate::runs;
+
+pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): axum::Json<Report>) -> HttpResult<()> {
+    let attempt = &caller.attempt;
+    match attempt.state {
+        AttemptState::Running => {}
+        // Our answer to the first copy was lost.
+        AttemptState::Reported => return Ok(()),
+        AttemptState::Lost => return Err(too_late()),
+    }
+    if report.tests.iter().any(|test| test.step >= report.steps.len()) {
+        return Err(HttpError::bad_request("the report has test results for a step that it doesn't list"));
+    }
+    let loss = match &report.ending {
+        Ending::Abandoned(cause) => Some(format!("worker {} could not run it: {cause}", attempt.worker)),
+        _ => None,
+    };
+    // Baselines need git and results need compressing. Neither may hold up the database's writer.
+    let assessment = match loss {
+        None => findings::assess(&service, attempt, &report).await?,
+        Some(_) => Assessment::default(),
+    };
+
+    let mut write = service.database.write().await?;
+    let run = runs::lock(&mut write, caller.run_id).await?;
+    if !attempts::end(&mut write, attempt.id, loss.as_deref(), &report.steps).await? {
+        return Err(too_late());
+    }
+    if let Some(cause) = loss {
+        recover(&mut write, &service.config, &run, attempt, &cause).await?;
+    } else {
+        let mut job = jobs::get_job(&mut write, attempt.job_id).await?;
+        store_publications(&mut write, &job, &report).await?;
+        assessment.store(&mut write, &run).await?;
+        let outcome = outcome(&job, report);
+        tracing::info!(run = %run.id, job = job.name, conclusion = %outcome.conclusion, "a job ended");
+        job.end(&mut write, &run, outcome).await?;
+        advance(&mut write, &service.config, &run).await?;
+    }
+    Ok(write.commit().await?)
+}
+
+async fn store_publications(write: &mut Write, job: &Job, report: &Report) -> Result<()> {
+    for publication in &report.publications {
+        let libraries = match publication.content {
+            Content::Toolchain(_) => report.libraries.get(&publication.name).map(pack).transpose()?,
+            Content::Artifact { .. } => None,
+        };
+        sqlx::query(
+            "INSERT INTO publications (run_id, job_id, name, publication, libraries) VALUES ($1, $2, $3, $4, $5)",
+        )
+        .bind(job.run_id)
+        .bind(job.id)
+        .bind(plain(&publication.name))
+        .bind(Json(publication))
+        .bind(libraries)
+        .execute(&mut **write)
+        .await?;
+    }
+    Ok(())
+}
+
+fn outcome(job: &Job, report: Report) -> Outcome {
+    let failed_step = report.steps.iter().find(|step| step.fails_job());
+    let outcome = match (&report.ending, failed_step) {
+        (Ending::Finished, None) => Outcome::new(JobConclusion::Success, None),
+        (Ending::Finished, Some(step)) => {
+            Outcome { explained: tests_explain(&report), ..Outcome::new(JobConclusion::Failure, describe(step)) }
+        }
+        (Ending::Failed(cause) | Ending::Abandoned(cause), _) => Outcome::new(JobConclusion::Failure, cause.clone()),
+        (Ending::TimedOut, _) => {
+            Outcome::new(JobConclusion::TimedOut, "It ran past its timeout-minutes, and was stopped.".to_owned())
+        }
+        (Ending::Cancelled, _) => Outcome::new(JobConclusion::Cancelled, job.message.clone()),
+    };
+    Outcome { outputs: report.outputs, ..outcome }
+}
+
+fn describe(step: &StepReport) -> String {
+    format!("The step \"{}\" failed: {}", step.name, step.error.as_deref().unwrap_or("see its log"))
+}
+
+/// Whether test findings account for every failed step, and no step was left out because of them.
+fn tests_explain(report: &Report) -> bool {
+    let has_findings = |index| report.tests.iter().any(|test| test.step == index && !test.results.is_green());
+    let is_explained =
+        |(index, step): (usize, &StepReport)| !step.skipped_for_failure && (!step.fails_job() || has_findings(index));
+    report.steps.iter().enumerate().all(is_explained)
+}

@@ -1,0 +1,152 @@
+//! Moves a run on after any change: creates the jobs whose needs have ended, queues them, and settles the gate.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use lockstep_protocol::{JobConclusion, JobState};
+use lockstep_workflow::{Ended, Plan, Planned, Progress, Workflow};
+
+use super::jobs::{self, Job, NewJob, Outcome, Terms};
+use crate::database::Write;
+use crate::planner::Pipeline;
+use crate::runs::LockedRun;
+use crate::{Config, gate};
+
+/// Call it in the write that made the change, so that a run with no unfinished job is always a finished run.
+pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Result<()> {
+    if run.cancelled.is_none() {
+        let pipeline = Pipeline::load(write, run.id).await?;
+        let jobs = jobs::jobs_of(write, run.id).await?;
+        let mut schedule = Schedule { write, config, run, jobs };
+        for workflow in pipeline.parse()? {
+            loop {
+                schedule.fail_fast().await?;
+                let next = workflow.next_jobs(&pipeline.contexts, &progress(&schedule.jobs, &workflow.path));
+                if next.is_empty() {
+                    break;
+                }
+                for planned in next {
+                    schedule.create(&workflow, planned).await?;
+                }
+            }
+        }
+        schedule.release().await?;
+    }
+    gate::settle(write, run).await
+}
+
+/// Stops whatever is unfinished. A run that has ended keeps its answer.
+pub async fn cancel_run(write: &mut Write, mut run: LockedRun, reason: &str) -> Result<()> {
+    if run.conclusion.is_none() {
+        run.mark_cancelled(write, reason).await?;
+        for mut job in jobs::jobs_of(write, run.id).await? {
+            job.cancel(write, &run, reason).await?;
+        }
+    }
+    gate::settle(write, &run).await
+}
+
+struct Schedule<'a> {
+    write: &'a mut Write,
+    config: &'a Config,
+    run: &'a LockedRun,
+    jobs: Vec<Job>,
+}
+
+impl Schedule<'_> {
+    async fn create(&mut self, workflow: &Workflow, planned: Planned) -> Result<()> {
+        let mut terms = Terms { ancestors: planned.ancestors, ..Terms::default() };
+        let (spec, outcome) = match planned.plan {
+            Plan::Run { labels, spec, fail_fast, max_parallel, continue_on_error } => {
+                let unknown = self.config.pools_for(&labels).is_empty().then(|| no_pool(self.config, &labels));
+                terms = Terms { labels, fail_fast, max_parallel, continue_on_error, ..terms };
+                (Some(spec), unknown.map(|message| Outcome::new(JobConclusion::Failure, message)))
+            }
+            Plan::Skipped => (None, Some(Outcome::new(JobConclusion::Skipped, None))),
+            Plan::Blocked { by } => {
+                let message = format!("It did not run, because {} did not succeed.", by.join(" and "));
+                (None, Some(Outcome::new(JobConclusion::Blocked, message)))
+            }
+            Plan::Invalid { message } => (None, Some(Outcome::new(JobConclusion::Failure, message))),
+        };
+        let check_name = &self.check_name(&workflow.name, &planned.name);
+        let (key, name, spec) = (&planned.key, &planned.name, spec.as_ref());
+        let new = NewJob { workflow: &workflow.path, key, name, check_name, terms, spec };
+        let mut job = jobs::insert(self.write, self.run, new).await?;
+        if let Some(outcome) = outcome {
+            job.end(self.write, self.run, outcome).await?;
+        }
+        self.jobs.push(job);
+        Ok(())
+    }
+
+    /// GitHub keeps one list of names for each commit. The event at the end keeps a PR's checks apart from a push's,
+    /// and any job's apart from the gate's.
+    fn check_name(&self, workflow: &str, job: &str) -> String {
+        let event = self.run.about.event;
+        let stem: String = format!("{workflow} / {job}").chars().take(200).collect();
+        let mut name = format!("{stem} ({event})");
+        for copy in 2.. {
+            if self.jobs.iter().all(|other| other.check_name != name) {
+                break;
+            }
+            name = format!("{stem} ({event}, {copy})");
+        }
+        name
+    }
+
+    async fn fail_fast(&mut self) -> Result<()> {
+        let stops_matrix = |job: &&Job| job.has_failed() && job.terms.fail_fast && !job.terms.continue_on_error;
+        let failed: Vec<Job> = self.jobs.iter().filter(stops_matrix).cloned().collect();
+        for culprit in failed {
+            let reason = format!("{} failed, and its matrix has fail-fast on.", culprit.name);
+            for leg in self.jobs.iter_mut().filter(|job| job.is_leg_of_same_matrix(&culprit)) {
+                leg.cancel(self.write, self.run, &reason).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues the held jobs for which their matrix has room.
+    async fn release(&mut self) -> Result<()> {
+        for index in 0..self.jobs.len() {
+            let job = &self.jobs[index];
+            let is_active = |leg: &&Job| {
+                matches!(leg.state, JobState::Queued | JobState::Running) && leg.is_leg_of_same_matrix(job)
+            };
+            let has_room = |limit: u32| self.jobs.iter().filter(is_active).count() < limit as usize;
+            if job.state == JobState::Held && job.terms.max_parallel.is_none_or(has_room) {
+                requeue(self.write, self.config, self.run, &mut self.jobs[index]).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn requeue(write: &mut Write, config: &Config, run: &LockedRun, job: &mut Job) -> Result<()> {
+    let mut pools = config.pools_for(&job.terms.labels);
+    if pools.is_empty() {
+        // Its pool has left the config since it was created. A row that nobody claims still meets the deadline.
+        pools.push("");
+    }
+    job.enqueue(write, run, &pools).await
+}
+
+fn progress(jobs: &[Job], workflow: &str) -> BTreeMap<String, Progress> {
+    let mut legs = BTreeMap::<&str, Vec<Option<Ended>>>::new();
+    for job in jobs.iter().filter(|job| job.workflow == workflow) {
+        legs.entry(&job.key).or_default().push(job.as_need());
+    }
+    let combined = |legs: Vec<Option<Ended>>| match legs.into_iter().collect::<Option<Vec<_>>>() {
+        Some(ended) => Progress::Ended(Ended::combine(ended)),
+        None => Progress::Unfinished,
+    };
+    legs.into_iter().map(|(key, legs)| (key.to_owned(), combined(legs))).collect()
+}
+
+fn no_pool(config: &Config, labels: &[String]) -> String {
+    let pools = config.pools.iter().map(|(name, pool)| format!("{name} [{}]", pool.labels.join(", ")));
+    let pools = pools.reduce(|all, pool| format!("{all}, {pool}")).unwrap_or_else(|| "none".to_owned());
+    let labels = labels.join(", ");
+    format!("No pool has the labels [{labels}]. Correct runs-on, or add a pool to the server. Its pools are: {pools}.")
+}

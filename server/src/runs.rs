@@ -1,0 +1,137 @@
+//! Runs in the database, and the lock that every transition takes first.
+
+use std::ops::Deref;
+
+use anyhow::Result;
+use lockstep_protocol::{Conclusion, EventKind, RepositoryId, RunId, Sha};
+
+use crate::database::{Connection, Flag, Json, Millis, Write, plain};
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Run {
+    pub id: RunId,
+    pub repository_id: RepositoryId,
+    #[sqlx(flatten)]
+    pub about: About,
+    #[sqlx(try_from = "Flag")]
+    pub retired: bool,
+    pub cancelled: Option<String>,
+    pub conclusion: Option<Conclusion>,
+    pub created_at: Millis,
+    pub ended_at: Option<Millis>,
+}
+
+/// What is fixed when a run is planned.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct About {
+    pub event: EventKind,
+    pub pull: Option<i64>,
+    pub branch: String,
+    pub title: String,
+    pub author: String,
+    pub head_sha: Sha,
+    pub base_sha: Option<Sha>,
+    pub commit_sha: Option<Sha>,
+    pub problems: Json<Vec<String>>,
+    pub warnings: Json<Vec<String>>,
+}
+
+impl Run {
+    /// Whether this is the run that speaks for a PR with that head and base.
+    pub fn tests(&self, head: &Sha, base_branch: &str) -> bool {
+        !self.retired && self.about.head_sha == *head && self.about.branch == base_branch
+    }
+}
+
+/// A run that no other write can change until this one ends.
+pub struct LockedRun(Run);
+
+impl Deref for LockedRun {
+    type Target = Run;
+
+    fn deref(&self) -> &Run {
+        &self.0
+    }
+}
+
+pub async fn lock(write: &mut Write, id: RunId) -> Result<LockedRun> {
+    let select = write.locking("SELECT * FROM runs WHERE id = $1");
+    Ok(LockedRun(sqlx::query_as(select).bind(id).fetch_one(&mut **write).await?))
+}
+
+pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, about: &About) -> Result<LockedRun> {
+    let insert = sqlx::query_as(
+        "INSERT INTO runs (repository_id, request_key, event, pull, branch, title, author, head_sha, base_sha,
+                           commit_sha, problems, warnings, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING *",
+    )
+    .bind(repository)
+    .bind(key)
+    .bind(about.event)
+    .bind(about.pull)
+    .bind(plain(&about.branch))
+    .bind(plain(&about.title))
+    .bind(plain(&about.author))
+    .bind(&about.head_sha)
+    .bind(&about.base_sha)
+    .bind(&about.commit_sha)
+    .bind(&about.problems)
+    .bind(&about.warnings)
+    .bind(Millis::now());
+    Ok(LockedRun(insert.fetch_one(&mut **write).await?))
+}
+
+impl LockedRun {
+    pub async fn mark_cancelled(&mut self, write: &mut Write, reason: &str) -> Result<()> {
+        let update = sqlx::query("UPDATE runs SET cancelled = $2 WHERE id = $1").bind(self.id).bind(plain(reason));
+        update.execute(&mut **write).await?;
+        self.0.cancelled = Some(reason.to_owned());
+        Ok(())
+    }
+
+    pub async fn set_retired(&mut self, write: &mut Write) -> Result<()> {
+        sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(self.id).execute(&mut **write).await?;
+        self.0.retired = true;
+        Ok(())
+    }
+
+    pub async fn conclude(&self, write: &mut Write, conclusion: Conclusion) -> Result<()> {
+        let update = sqlx::query("UPDATE runs SET conclusion = $2, ended_at = COALESCE(ended_at, $3) WHERE id = $1");
+        update.bind(self.id).bind(conclusion).bind(Millis::now()).execute(&mut **write).await?;
+        Ok(())
+    }
+}
+
+pub async fn find(connection: &mut Connection, id: RunId) -> Result<Option<Run>> {
+    Ok(sqlx::query_as("SELECT * FROM runs WHERE id = $1").bind(id).fetch_optional(connection).await?)
+}
+
+pub async fn get(connection: &mut Connection, id: RunId) -> Result<Run> {
+    find(connection, id).await?.ok_or_else(|| anyhow::anyhow!("run {id} is not in the database"))
+}
+
+pub async fn for_request(connection: &mut Connection, key: &str) -> Result<Option<RunId>> {
+    Ok(sqlx::query_scalar("SELECT id FROM runs WHERE request_key = $1").bind(key).fetch_optional(connection).await?)
+}
+
+pub async fn latest_of_pull(connection: &mut Connection, repository: RepositoryId, pull: i64) -> Result<Option<Run>> {
+    let select = sqlx::query_as("SELECT * FROM runs WHERE repository_id = $1 AND pull = $2 ORDER BY id DESC LIMIT 1");
+    Ok(select.bind(repository).bind(pull).fetch_optional(connection).await?)
+}
+
+/// The runs of one kind of event on a commit, newest first.
+pub async fn of_head(
+    connection: &mut Connection,
+    repository: RepositoryId,
+    head: &Sha,
+    event: EventKind,
+) -> Result<Vec<Run>> {
+    let select =
+        sqlx::query_as("SELECT * FROM runs WHERE repository_id = $1 AND head_sha = $2 AND event = $3 ORDER BY id DESC");
+    Ok(select.bind(repository).bind(head).bind(event).fetch_all(connection).await?)
+}
+
+pub async fn has_finished_push(connection: &mut Connection, repository: RepositoryId, commit: &Sha) -> Result<bool> {
+    let pushes = of_head(connection, repository, commit, EventKind::Push).await?;
+    Ok(pushes.iter().any(|run| run.conclusion.is_some() && run.cancelled.is_none()))
+}

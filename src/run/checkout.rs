@@ -1,0 +1,124 @@
+//! The repository around the current directory, and the events that stand for its commits.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use lockstep_protocol::{Secret, Sha};
+use lockstep_server::{Origin, PullTrigger, RunRequest, Trigger};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+pub struct Checkout {
+    pub head: Revision,
+    root: PathBuf,
+    workflow: Option<String>,
+    workflow_directory: String,
+}
+
+pub struct Revision {
+    pub commit: Sha,
+    pub branch: String,
+}
+
+async fn git(arguments: &[&str]) -> Result<String> {
+    Ok(lockstep_git::text(Command::new("git").args(arguments)).await?)
+}
+
+async fn commit_of(revision: &str) -> Result<Sha> {
+    Ok(git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")])
+        .await?
+        .try_into()?)
+}
+
+impl Checkout {
+    pub async fn find(workflow: Option<&Path>, workflow_directory: &str) -> Result<Self> {
+        let root =
+            PathBuf::from(git(&["rev-parse", "--show-toplevel"]).await.context("run this inside a git checkout")?);
+        let commit =
+            commit_of("HEAD").await.map_err(|_| anyhow!("the repository has no commit yet; make one first"))?;
+        let branch = git(&["symbolic-ref", "--short", "HEAD"]).await.unwrap_or_else(|_| "HEAD".to_owned());
+        let workflow = match workflow {
+            Some(given) => Some(find_workflow(&root, workflow_directory, given).await?),
+            None => None,
+        };
+        Ok(Self {
+            head: Revision { commit, branch },
+            root,
+            workflow,
+            workflow_directory: workflow_directory.to_owned(),
+        })
+    }
+
+    pub async fn base(&self, name: &str) -> Result<Revision> {
+        let commit = commit_of(name).await.map_err(|_| anyhow!("--base {name} names no commit in this repository"))?;
+        let full_name = git(&["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", name]).await?;
+        let of_remote = full_name.strip_prefix("refs/remotes/").and_then(|rest| Some(rest.split_once('/')?.1));
+        // Branch filters need a name. A bare commit is taken to be on the current branch.
+        let branch = full_name.strip_prefix("refs/heads/").or(of_remote).unwrap_or(&self.head.branch);
+        Ok(Revision { commit, branch: branch.to_owned() })
+    }
+
+    pub async fn has_changes(&self) -> Result<bool> {
+        Ok(!git(&["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]).await?.is_empty())
+    }
+
+    pub fn push(&self, revision: &Revision) -> RunRequest {
+        let git_ref = format!("refs/heads/{}", revision.branch);
+        let payload = json!({ "ref": git_ref, "after": revision.commit });
+        self.request(Trigger::Push { git_ref, before: None, after: revision.commit.clone() }, payload)
+    }
+
+    pub async fn pull(&self, base: &Revision) -> Result<RunRequest> {
+        let title = git(&["log", "--max-count=1", "--no-show-signature", "--format=%s"]).await?;
+        let side = |revision: &Revision| json!({ "ref": revision.branch, "sha": revision.commit });
+        let pull = json!({
+            "number": 1, "title": title, "draft": false, "labels": [], "head": side(&self.head), "base": side(base),
+        });
+        let trigger = PullTrigger {
+            number: 1,
+            action: "opened".to_owned(),
+            head: self.head.commit.clone(),
+            head_branch: self.head.branch.clone(),
+            base: base.commit.to_string(),
+            base_branch: base.branch.clone(),
+            title,
+            author: user(),
+        };
+        Ok(self.request(Trigger::Pull(trigger), json!({ "action": "opened", "number": 1, "pull_request": pull })))
+    }
+
+    pub fn nothing_to_run(&self) -> anyhow::Error {
+        let place = self.workflow.as_ref().unwrap_or(&self.workflow_directory);
+        anyhow!(
+            "HEAD has no workflow at {place} that runs on a push to {}; commit one, name another file, \
+             or use --base to run as a pull request",
+            self.head.branch
+        )
+    }
+
+    fn request(&self, trigger: Trigger, payload: Value) -> RunRequest {
+        let directory = self.root.file_name().map_or("repository".into(), |name| name.to_string_lossy());
+        let url = self.root.display().to_string();
+        let name = format!("local/{directory}");
+        let origin = Origin { key: format!("local:{url}"), name, url, private: false, installation: None };
+        let (key, workflow) = (Secret::random().expose().to_owned(), self.workflow.clone());
+        RunRequest { key, origin, git_header: None, actor: user(), trigger, payload, workflow, rerun: true }
+    }
+}
+
+fn user() -> String {
+    std::env::var("USER").unwrap_or_else(|_| "local".to_owned())
+}
+
+/// Its path in the repository.
+async fn find_workflow(root: &Path, directory: &str, given: &Path) -> Result<String> {
+    let on_disk = given.canonicalize().ok().filter(|path| path.is_file());
+    let by_path = on_disk.and_then(|path| Some(path.strip_prefix(root).ok()?.display().to_string()));
+    let by_name = ["", ".yml", ".yaml"].map(|ending| format!("{directory}/{}{ending}", given.display()));
+    for path in by_path.into_iter().chain(by_name) {
+        if git(&["cat-file", "-e", &format!("HEAD:{path}")]).await.is_ok() {
+            return Ok(path);
+        }
+    }
+    bail!("HEAD has no workflow {}, as a path or in {directory}; commit it first", given.display())
+}

@@ -1,0 +1,48 @@
+//! Reads settings from a TOML file, with `LOCKSTEP_*` variables over it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use config::{Config, Environment, File, FileFormat};
+use serde::de::DeserializeOwned;
+use serde_aux::serde_introspection::serde_introspect;
+
+const PREFIX: &str = "LOCKSTEP";
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// A TOML file. LOCKSTEP_KEY overrides its `key`, and LOCKSTEP_TABLE__KEY one in a table
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Source {
+    pub fn load<T: DeserializeOwned>(&self) -> Result<T> {
+        // A file's unknown key is an error. Not so a variable's: it may be for the other command, or from Kubernetes.
+        let is_ours = |name: &str| {
+            let key = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_prefix('_')?.split("__").next());
+            key.is_some_and(|key| serde_introspect::<T>().iter().any(|field| field.eq_ignore_ascii_case(key)))
+        };
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let ours = variables.filter(|(name, _)| is_ours(name)).collect();
+        let overrides = Environment::with_prefix(PREFIX).prefix_separator("_").separator("__").source(Some(ours));
+        let from_file = self.config.as_deref().map(parse).transpose()?.unwrap_or_default();
+        let settings =
+            Config::builder().add_source(from_file).add_source(overrides).build().and_then(Config::try_deserialize);
+        settings.with_context(|| match &self.config {
+            Some(file) => format!("the settings in {} or in {PREFIX}_* variables are wrong", file.display()),
+            None => format!("give a settings file with --config, or set {PREFIX}_* variables"),
+        })
+    }
+}
+
+pub fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
+    parse(file)?.try_deserialize().with_context(|| format!("the settings in {} are wrong", file.display()))
+}
+
+fn parse(file: &Path) -> Result<Config> {
+    let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let parsed = Config::builder().add_source(File::from_str(&text, FileFormat::Toml)).build();
+    parsed.with_context(|| format!("{} is not valid TOML", file.display()))
+}

@@ -1,0 +1,44 @@
+//! Reads the exports of the libraries that the policy watches.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+
+use anyhow::Context;
+use globset::{GlobBuilder, GlobSet};
+use lockstep_abi::{Library, is_elf};
+use lockstep_protocol::Libraries;
+
+use crate::job::{StepError, StepResult};
+
+/// `root` is an installed toolchain. Links are not followed: each leads to a file that is read under its own name.
+pub fn read(root: &Path, patterns: &[String]) -> StepResult<Libraries> {
+    let globs = patterns.iter().map(|pattern| GlobBuilder::new(pattern).case_insensitive(true).build());
+    let watched = globs
+        .collect::<Result<Vec<_>, _>>()
+        .and_then(GlobSet::new)
+        .context("the policy's abi_libraries are invalid")?;
+    let mut libraries = Libraries::new();
+    for entry in walkdir::WalkDir::new(root) {
+        let entry = entry.context("cannot list the installed toolchain")?;
+        if !entry.file_type().is_file() || !watched.is_match(entry.file_name()) {
+            continue;
+        }
+        let name = entry.path().strip_prefix(root).unwrap_or(entry.path()).display().to_string();
+        // Debuggers' scripts and split debug info are named after their library.
+        if let Some(file) =
+            open_elf(entry.path()).with_context(|| format!("cannot read {name}"))?.filter(|_| !name.ends_with(".debug"))
+        {
+            let unreadable = |error| StepError::Failed(format!("the ABI of {name} can't be checked: {error}"));
+            libraries.insert(name.clone(), Library::read(file).map_err(unreadable)?);
+        }
+    }
+    Ok(libraries)
+}
+
+fn open_elf(path: &Path) -> std::io::Result<Option<File>> {
+    let (mut file, mut start) = (File::open(path)?, Vec::new());
+    (&file).take(4).read_to_end(&mut start)?;
+    file.rewind()?;
+    Ok(is_elf(&start).then_some(file))
+}

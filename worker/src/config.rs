@@ -1,0 +1,109 @@
+//! The worker's settings.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use lockstep_protocol::Secret;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The server's address.
+    pub server: String,
+    /// The token of one of the server's pools, which gives the worker its labels.
+    pub token: Secret,
+    /// Holds the jobs' workspaces, the toolchain cache and the git mirrors.
+    pub data: PathBuf,
+    pub name: String,
+    /// How many jobs run at once.
+    pub slots: NonZeroUsize,
+    pub isolation: Isolation,
+    /// Whom a root worker's jobs run as.
+    pub job_uid: u32,
+    pub job_gid: u32,
+    /// Host paths that jobs see, besides the system's directories.
+    pub mounts: Vec<Mount>,
+    /// Device nodes, or directories of them, that jobs may open.
+    pub devices: Vec<PathBuf>,
+    /// Host files and directories that jobs don't see, though they are inside what is shown.
+    pub hide: Vec<PathBuf>,
+    /// Variables that every job starts with.
+    pub env: BTreeMap<String, String>,
+    pub cache_size: ByteSize,
+    /// How long a step has between SIGINT and SIGKILL. SIGTERM comes after three quarters of it.
+    #[serde(with = "humantime_serde")]
+    pub stop_grace: Duration,
+    /// How long output may wait before it is sent to the server.
+    #[serde(with = "humantime_serde")]
+    pub log_interval: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    Bubblewrap,
+    /// For one-job pods and VMs. Jobs run as the worker, and see all that it does.
+    None,
+    /// For the user's own code: the sandbox shows the whole host read-only, with the user's variables.
+    #[serde(skip)]
+    OwnCode,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mount {
+    pub path: PathBuf,
+    #[serde(default)]
+    pub writable: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        const NOBODY: u32 = 65534;
+        Self {
+            server: String::new(),
+            token: String::new().into(),
+            data: PathBuf::new(),
+            name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            slots: NonZeroUsize::MIN,
+            isolation: Isolation::Bubblewrap,
+            job_uid: NOBODY,
+            job_gid: NOBODY,
+            mounts: Vec::new(),
+            devices: Vec::new(),
+            hide: Vec::new(),
+            env: BTreeMap::new(),
+            cache_size: ByteSize::gib(20),
+            stop_grace: Duration::from_secs(10),
+            log_interval: Duration::from_millis(500),
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn validate(&self) -> anyhow::Result<()> {
+        let required = [
+            ("server", self.server.is_empty()),
+            ("token", self.token.expose().is_empty()),
+            ("data", self.data == PathBuf::new()),
+        ];
+        for (key, is_missing) in required {
+            let variable = key.to_uppercase();
+            anyhow::ensure!(!is_missing, "`{key}` is not set; put it in the config file, or in LOCKSTEP_{variable}");
+        }
+        anyhow::ensure!(self.job_uid != 0, "`job_uid` is 0, which would give jobs root's files; choose another");
+        for path in self.mounts.iter().map(|mount| &mount.path).chain(&self.devices) {
+            let is_usable = path.is_absolute() && path.exists();
+            anyhow::ensure!(
+                is_usable,
+                "{} is not an absolute path that exists; correct `mounts` or `devices`",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! A job's directories, as the host and as the job see them. The job may have made anything of what it can write,
+//! so the worker reaches into those parts only through handles that no link or `..` can lead out of.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
+use lockstep_store::Owner;
+use path_clean::PathClean;
+use rustix::fs::{AtFlags, Gid, OFlags, Uid};
+
+use crate::Isolation;
+use crate::sandbox::Bind;
+use crate::worker::Machine;
+
+const MAX_TEXT_BYTES: u64 = 4 << 20;
+
+struct Place {
+    host: PathBuf,
+    inside: PathBuf,
+}
+
+/// Public paths are as the job sees them.
+pub struct Space {
+    pub workspace: PathBuf,
+    pub temp: PathBuf,
+    pub home: PathBuf,
+    /// Steps' scripts and command files.
+    pub control: PathBuf,
+    directory: PathBuf,
+    writable: [(Place, Dir); 2],
+    toolchains: Place,
+    mirror: Place,
+    account: Option<Owner>,
+}
+
+impl Space {
+    pub fn create(machine: &Machine, directory: &Path, repository: &str, mirror: &Path) -> Result<Self> {
+        let place = |host: PathBuf, inside: &str| {
+            let inside = if machine.config.isolation == Isolation::None { host.clone() } else { inside.into() };
+            Place { host, inside }
+        };
+        let writable = |name: &str, inside: &str| -> io::Result<(Place, Dir)> {
+            let place = place(directory.join(name), inside);
+            std::fs::create_dir_all(&place.host)?;
+            let handle = Dir::open_ambient_dir(&place.host, cap_std::ambient_authority())?;
+            give(&handle, machine.account)?;
+            Ok((place, handle))
+        };
+        let create = || -> io::Result<Self> {
+            let (work, tmp) = (writable("work", "/__w")?, writable("tmp", "/tmp")?);
+            let root = &work.0.inside;
+            let space = Self {
+                workspace: root.join(repository).join(repository),
+                temp: root.join("_temp"),
+                home: root.join("_home"),
+                control: root.join("_lockstep"),
+                directory: directory.to_owned(),
+                toolchains: place(directory.join("toolchains"), "/opt/toolchains"),
+                mirror: place(mirror.to_owned(), "/.lockstep/mirror.git"),
+                account: machine.account,
+                writable: [work, tmp],
+            };
+            std::fs::create_dir(&space.toolchains.host)?;
+            for path in [&space.workspace, &space.temp, &space.home, &space.control] {
+                space.create_directory(path)?;
+            }
+            Ok(space)
+        };
+        create().with_context(|| format!("cannot create the job's directory {}", directory.display()))
+    }
+
+    pub fn binds(&self) -> Vec<Bind<'_>> {
+        let writable = self.writable.iter().map(|(place, _)| (place, true));
+        let all = writable.chain([(&self.toolchains, false), (&self.mirror, false)]);
+        all.map(|(place, writable)| Bind { host: &place.host, inside: &place.inside, writable }).collect()
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.directory.join("log")
+    }
+
+    pub fn tmp(&self) -> &Path {
+        &self.writable[1].0.inside
+    }
+
+    pub fn mirror(&self) -> &Path {
+        &self.mirror.inside
+    }
+
+    /// A toolchain's root on the host, and for the job.
+    pub fn toolchain(&self, name: &str) -> (PathBuf, PathBuf) {
+        (self.toolchains.host.join(name), self.toolchains.inside.join(name))
+    }
+
+    /// The absolute form of a path in a workflow.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        match Path::new(path).strip_prefix("~") {
+            Ok(in_home) => self.home.join(in_home).clean(),
+            Err(_) => self.workspace.join(path).clean(),
+        }
+    }
+
+    pub fn open_directory(&self, path: &Path) -> io::Result<Dir> {
+        let (root, relative) = self.locate(path)?;
+        root.open_dir(relative)
+    }
+
+    pub fn create_directory(&self, path: &Path) -> io::Result<Dir> {
+        let (root, relative) = self.locate(path)?;
+        for ancestor in relative.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1) {
+            match root.create_dir(ancestor) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => created.and_then(|()| give(&root.open_dir(ancestor)?, self.account))?,
+            }
+        }
+        root.open_dir(relative)
+    }
+
+    /// Opens only a regular file: reading a FIFO could wait for ever.
+    pub fn open_file(&self, path: &Path) -> io::Result<File> {
+        let (root, relative) = self.locate(path)?;
+        let file = root
+            .open_with(relative, OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()))?;
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    pub fn read_text(&self, path: &Path) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        if self.open_file(path)?.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_BYTES {
+            return Err(io::Error::other("it is larger than 4 MiB"));
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn create_file(&self, path: &Path, text: &str) -> io::Result<()> {
+        let (root, relative) = self.locate(path)?;
+        let mut file = root.open_with(relative, OpenOptions::new().write(true).create_new(true))?;
+        give(&file, self.account)?;
+        file.write_all(text.as_bytes())
+    }
+
+    fn locate(&self, path: &Path) -> io::Result<(&Dir, PathBuf)> {
+        let inside =
+            self.writable.iter().find_map(|(place, root)| Some((root, path.strip_prefix(&place.inside).ok()?)));
+        let (root, relative) = inside.ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidInput, "it is outside the workspace and the temporary directories")
+        })?;
+        Ok((root, relative.clean()))
+    }
+}
+
+fn give(file: &impl std::os::fd::AsFd, account: Option<Owner>) -> io::Result<()> {
+    let Some(Owner { uid, gid }) = account else { return Ok(()) };
+    Ok(rustix::fs::chownat(file, "", Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)), AtFlags::EMPTY_PATH)?)
+}
+
+/// Deletes a directory in which no process is at work any more, whatever modes were left in it.
+pub async fn remove_tree(directory: &Path) -> Result<()> {
+    let mut removal = tokio::fs::remove_dir_all(directory).await;
+    if removal.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        // Directories only: the files of an installed toolchain are the cache's.
+        let mut find = tokio::process::Command::new("find");
+        find.arg(directory).args(["-type", "d", "!", "-perm", "-u=rwx", "-exec", "chmod", "u+rwx", "{}", ";"]);
+        find.output().await.context("cannot start find")?;
+        removal = tokio::fs::remove_dir_all(directory).await;
+    }
+    match removal {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removal => removal.with_context(|| format!("cannot delete {}", directory.display())),
+    }
+}

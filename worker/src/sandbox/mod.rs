@@ -1,0 +1,149 @@
+//! One sandbox for each job. Its first process is the launcher, which starts each step when asked.
+
+mod bubblewrap;
+mod launcher;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedReadHalf;
+use tokio::process::{Child, Command};
+use tokio::sync::mpsc;
+
+pub use launcher::launch;
+
+use crate::Isolation;
+use crate::worker::Machine;
+
+/// The program's first argument when it is to be the launcher: `main` then calls [`launch`].
+pub const LAUNCHER_ARGUMENT: &str = "__launch";
+
+/// The launcher is this very program, handed over as an open file in the place of standard output. So the job's
+/// account needs no path to it, and an upgrade on disk can't put another version on the other end of the socket.
+const LAUNCHER: &str = "/proc/self/fd/1";
+
+/// A host directory of the job's own, and where the job sees it.
+pub struct Bind<'a> {
+    pub host: &'a Path,
+    pub inside: &'a Path,
+    pub writable: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    pub directory: PathBuf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Request {
+    Start(Process),
+    /// For the running step's whole process group.
+    Signal(i32),
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    ProgramNotFound,
+    NotStarted(String),
+}
+
+pub struct Sandbox {
+    child: Child,
+    requests: mpsc::UnboundedSender<Request>,
+    replies: Lines<BufReader<OwnedReadHalf>>,
+    step_is_running: bool,
+}
+
+impl Sandbox {
+    /// Everything that the job prints goes to `output`.
+    pub async fn start(machine: &Machine, binds: &[Bind<'_>], output: OwnedFd) -> Result<Self> {
+        let mut command = match machine.config.isolation {
+            Isolation::None => Command::new(LAUNCHER),
+            _ => {
+                let mut command = Command::new(bubblewrap::program()?);
+                command.args(bubblewrap::arguments(&machine.config, binds)?).args(["--", LAUNCHER]);
+                command
+            }
+        };
+        if let Some(account) = machine.account {
+            command.uid(account.uid).gid(account.gid);
+        }
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let this_program = File::open("/proc/self/exe").context("cannot open the running program")?;
+        command.arg(LAUNCHER_ARGUMENT).env_clear().current_dir("/");
+        // A group of its own, so that Ctrl-C at the worker's terminal reaches a job only by way of the worker.
+        command.process_group(0).stdin(OwnedFd::from(theirs)).stdout(this_program).stderr(output);
+        let child = command.spawn().context("cannot start the sandbox's program")?;
+        drop(command);
+
+        ours.set_nonblocking(true)?;
+        let (replies, mut socket) = UnixStream::from_std(ours)?.into_split();
+        // Through a task, so that a step which is given up half way can't leave half a request behind.
+        let (requests, mut pending) = mpsc::unbounded_channel::<Request>();
+        tokio::spawn(async move {
+            while let Some(request) = pending.recv().await {
+                socket.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes()).await?;
+            }
+            anyhow::Ok(())
+        });
+        let mut replies = BufReader::new(replies).lines();
+        if !matches!(replies.next_line().await, Ok(Some(_))) {
+            bail!("it ended before it was ready");
+        }
+        Ok(Self { child, requests, replies, step_is_running: false })
+    }
+
+    /// Returns when the process has exited, whatever it has left running. If this is dropped, call [`Self::interrupt`].
+    pub async fn run(&mut self, process: Process) -> Result<Exit> {
+        self.requests.send(Request::Start(process)).ok().context("the sandbox has died")?;
+        self.step_is_running = true;
+        self.exit().await
+    }
+
+    /// Ends the running step, if there is one: politely, then less so.
+    pub async fn interrupt(&mut self, grace: Duration) -> Result<()> {
+        use rustix::process::Signal;
+        let stages =
+            [(Signal::INT, grace.mul_f32(0.75)), (Signal::TERM, grace / 4), (Signal::KILL, grace.max(KILL_WAIT))];
+        for (signal, patience) in stages {
+            if !self.step_is_running {
+                return Ok(());
+            }
+            let _ = self.requests.send(Request::Signal(signal.as_raw()));
+            if let Ok(exit) = tokio::time::timeout(patience, self.exit()).await {
+                return exit.map(drop);
+            }
+        }
+        bail!("a step's process can't be killed; it may be stuck in a driver")
+    }
+
+    /// Ends every process of the job.
+    pub async fn close(mut self) {
+        drop((self.requests, self.replies));
+        if tokio::time::timeout(KILL_WAIT, self.child.wait()).await.is_err() {
+            tracing::error!("a job's processes have not ended; they may be stuck in a driver");
+            let _ = self.child.start_kill();
+        }
+    }
+
+    async fn exit(&mut self) -> Result<Exit> {
+        let reply = self.replies.next_line().await.ok().flatten();
+        self.step_is_running = false;
+        Ok(serde_json::from_str(&reply.context("the sandbox has died; the machine may have run out of memory")?)?)
+    }
+}
+
+/// A killed process ends at once, unless the kernel is holding it.
+const KILL_WAIT: Duration = Duration::from_secs(30);
