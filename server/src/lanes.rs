@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use crate::Service;
 use crate::database::{Millis, Topic};
 
-/// Runs for ever. `pending` selects each lane with the time its next item is due; `work` does one item of a lane
+/// Runs until the server stops. `pending` selects each lane with the time its next item is due; `work` does one item of a lane
 /// and says whether there was one.
 pub async fn run<Work>(service: Arc<Service>, topic: Topic, pending: &'static str, work: fn(Arc<Service>, i64) -> Work)
 where
@@ -26,7 +26,7 @@ where
             Ok(lanes) => {
                 for (lane, due) in lanes {
                     if due > Millis::now() {
-                        pause = pause.min(due.from_now());
+                        pause = pause.min(due.time_left());
                     } else if busy.insert(lane) {
                         tasks.spawn(drain(service.clone(), lane, work));
                     }
@@ -34,6 +34,7 @@ where
             }
         }
         tokio::select! {
+            () = service.stopping.cancelled() => return tasks.shutdown().await,
             _ = wake_ups.changed() => {}
             () = tokio::time::sleep(pause) => {}
             Some(ended) = tasks.join_next() => match ended {

@@ -85,7 +85,8 @@ impl Server {
         let mut background = JoinSet::new();
         background.spawn(inbox::process(service.clone()));
         background.spawn(outbox::deliver(service.clone()));
-        background.spawn(queue::reap(service.clone()));
+        let reaper = service.stopping.clone().run_until_cancelled_owned(queue::reap(service.clone()));
+        background.spawn(async { reaper.await.unwrap_or_default() });
         // Nagle's algorithm would hold each small answer back for 40 ms.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serve = axum::serve(listener, http::router(service.clone()));
@@ -137,7 +138,7 @@ impl Server {
     pub async fn stop(mut self) -> Result<()> {
         let crashed = self.background.try_join_next();
         self.service.stopping.cancel();
-        self.background.shutdown().await;
+        while self.background.join_next().await.is_some() {}
         let _ = tokio::time::timeout(self.service.config.timing.sweep, self.http.join_next()).await;
         self.http.shutdown().await;
         match crashed {

@@ -34,7 +34,7 @@ impl Millis {
         Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 
-    pub fn from_now(self) -> Duration {
+    pub fn time_left(self) -> Duration {
         Duration::from_millis((self.0 - Self::now().0).try_into().unwrap_or(0))
     }
 }

@@ -86,7 +86,7 @@ async fn commit_batch(
         drop(request.send(Turn { connection: guard, keep }));
         match kept.await {
             Ok(receipt) => receipts.push(receipt),
-            Err(_dropped) => drop(sqlx::raw_sql("ROLLBACK TO turn").execute(&mut **connection.lock().await).await?),
+            Err(_dropped) => _ = sqlx::raw_sql("ROLLBACK TO turn").execute(&mut **connection.lock().await).await?,
         }
         let Some(next) = (served < MAX_BATCH).then(|| waiting.try_recv().ok()).flatten() else { break };
         (request, before) = (next, "RELEASE turn; SAVEPOINT turn");

@@ -92,7 +92,7 @@ pub(super) async fn heartbeat(
     let next_beat = tokio::time::Instant::now() + LONGEST_WAIT.min(lease / 3);
     let mut cancellations = service.database.subscribe(Topic::Cancellation);
     // The beat that follows a claim at once has nothing to renew.
-    if attempt.expires_at.is_none_or(|time| time.from_now() < lease.mul_f32(0.9)) {
+    if attempt.expires_at.is_none_or(|time| time.time_left() < lease.mul_f32(0.9)) {
         let mut write = service.database.write().await?;
         let renew = sqlx::query("UPDATE attempts SET expires_at = $2 WHERE id = $1 AND expires_at IS NOT NULL");
         if renew.bind(attempt.id).bind(Millis::now().plus(lease)).execute(&mut *write).await?.rows_affected() == 0 {

@@ -1,0 +1,116 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Each `need_*` function gets a tool, or says exactly what to install.
+
+LIT_VERSION=23.1.8
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep
+
+die() {
+    echo "$*" >&2
+    exit 2
+}
+
+# need_package PACKAGE COMMAND...: installs the Debian package unless the command succeeds. Only root installs.
+need_package() {
+    local package=$1
+    shift
+    "$@" >/dev/null 2>&1 && return
+    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+        die "$package is missing. On Debian or Ubuntu, run: sudo apt-get install $package"
+    fi
+    echo "Installing $package" >&2
+    [ -n "${package_lists_are_fresh-}" ] || apt-get update -qq >&2
+    package_lists_are_fresh=yes
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$package" >&2
+    "$@" >/dev/null || die "$package is installed, but this still fails: $*"
+}
+
+need_build_tools() {
+    command -v cargo >/dev/null || die "cargo is missing. Install Rust 1.95 or later: https://rustup.rs"
+    need_package build-essential command -v cc
+    need_package git command -v git
+    need_package bubblewrap command -v bwrap
+}
+
+# need_python_package NAME VERSION: leaves its directory in $python_package.
+need_python_package() {
+    python_package=$cache/$1-$2
+    # A worker's jobs see only the system's directories, so they need the system's Python.
+    need_package python3 test -x /usr/bin/python3
+    [ -d "$python_package" ] && return
+    need_package python3-pip python3 -m pip --version
+    echo "Installing $1 $2 into $python_package" >&2
+    rm -rf "$python_package.new"
+    python3 -m pip install --quiet --target "$python_package.new" "$1==$2" >&2
+    mv "$python_package.new" "$python_package"
+}
+
+# Leaves in $lit_home a directory that works wherever it is copied, and puts its lit on PATH.
+need_lit() {
+    need_python_package lit "$LIT_VERSION"
+    lit_home=$python_package
+    cat >"$lit_home/bin/lit.$$" <<'PYTHON'
+#!/usr/bin/python3
+import os
+import sys
+
+sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
+from lit.main import main
+
+if __name__ == "__main__":
+    main()
+PYTHON
+    chmod 755 "$lit_home/bin/lit.$$"
+    mv "$lit_home/bin/lit.$$" "$lit_home/bin/lit"
+    export PATH=$lit_home/bin:$PATH
+}
+
+# GitHub's published schemas, against which the tests check the stand-in's traffic.
+need_github_schemas() {
+    local manifests=crates/fake-github/schemas directory
+    directory=$cache/github-schemas-$(cksum <$manifests/package-lock.json | cut -d' ' -f1)
+    if [ ! -d "$directory" ]; then
+        need_package npm command -v npm
+        echo "Installing GitHub's schemas into $directory" >&2
+        mkdir -p "$directory.new"
+        cp $manifests/package.json $manifests/package-lock.json "$directory.new"
+        (cd "$directory.new" && npm ci --silent --ignore-scripts --no-audit --no-fund >&2)
+        mv "$directory.new" "$directory"
+    fi
+    export GITHUB_SCHEMAS=$directory/node_modules
+}
+
+# Debian keeps the server's programs off PATH.
+postgres_directory() {
+    local initdb
+    initdb=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1)
+    [ -x "$initdb" ] || initdb=$(command -v initdb) || return
+    dirname "$initdb"
+}
+
+# PostgreSQL refuses to run as root.
+run_postgres() {
+    local program
+    program=$(postgres_directory)/$1
+    shift
+    if [ "$(id -u)" = 0 ]; then
+        (cd / && setpriv --reuid=65534 --regid=65534 --clear-groups "$program" "$@")
+    else
+        "$program" "$@"
+    fi
+}
+
+# start_postgres DIRECTORY: a throw-away server that listens only on a socket in that new directory.
+start_postgres() {
+    need_package postgresql postgres_directory
+    mkdir -m 700 "$1"
+    [ "$(id -u)" != 0 ] || chown 65534:65534 "$1"
+    run_postgres initdb --pgdata="$1/data" --username=lockstep --auth=trust --encoding=UTF8 --no-locale --no-sync >/dev/null
+    run_postgres pg_ctl start --silent --wait --pgdata="$1/data" --log="$1/log" \
+        --options="-c listen_addresses= -c unix_socket_directories='$1' -c fsync=off -c max_connections=500" ||
+        die "PostgreSQL did not start: $(cat "$1/log")"
+    export TEST_POSTGRES_SOCKET=$1
+}
+
+stop_postgres() {
+    [ ! -f "$1/data/postmaster.pid" ] || run_postgres pg_ctl stop --silent --mode=immediate --pgdata="$1/data"
+}

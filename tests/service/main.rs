@@ -1,0 +1,39 @@
+//! The service as its users meet it: real server and worker processes, real git, lit, compilers and sandboxes.
+//! Only GitHub is a stand-in. Run them with `scripts/test`.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail it by panicking")]
+
+/// Runs each named story on SQLite and on PostgreSQL.
+macro_rules! on_both_databases {
+    ($($story:ident),* $(,)?) => {$(
+        mod $story {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$story(crate::world::Database::Sqlite).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$story(crate::world::Database::Postgres).await;
+            }
+        }
+    )*};
+}
+
+mod abi;
+mod checks;
+mod command_line;
+mod dpcpp;
+mod environment;
+mod hand_off;
+mod leases;
+mod overrides;
+mod pages;
+mod planning;
+mod queue;
+mod sandbox;
+mod settings;
+mod steps;
+mod test_results;
+mod webhooks;
+mod world;

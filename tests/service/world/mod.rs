@@ -1,0 +1,282 @@
+//! An installation for one story: GitHub's stand-in, a server process, and the worker processes that it asks for.
+
+mod barrier;
+mod process;
+pub mod samples;
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use lockstep_fake_github::{Change, CheckRun, FakeGithub, Limits, Membership, Options, Pull, Repository, Visibility};
+use lockstep_protocol::{Client, JobDetail, RunDetail, Secret};
+use sqlx::Connection;
+use tempfile::TempDir;
+
+pub use barrier::Barrier;
+pub use process::{Ended, Process, lockstep};
+
+pub const GATE: &str = "lockstep / gate";
+pub const BRANCH: &str = "lockstep / branch";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Database {
+    Sqlite,
+    Postgres,
+}
+
+/// Fails the test if an event that it waits for never comes.
+#[track_caller]
+pub fn soon<T>(event: impl Future<Output = T>) -> impl Future<Output = T> {
+    let place = std::panic::Location::caller();
+    async move {
+        tokio::time::timeout(Duration::from_secs(90), event).await.unwrap_or_else(|_| panic!("timed out at {place}"))
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+pub fn from_scripts(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run the tests with scripts/test"))
+}
+
+pub fn pool_token(pool: &str) -> Secret {
+    format!("the-token-of-the-pool-{pool}").into()
+}
+
+/// A directory that a root worker's jobs can reach too.
+pub fn open_directory() -> TempDir {
+    tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap()
+}
+
+pub struct World {
+    pub github: FakeGithub,
+    pub repository: Repository,
+    pub client: Client,
+    pub server: Process,
+    pub url: String,
+    /// Jobs can read and write it, at the same path.
+    pub shared: PathBuf,
+    settings: toml::Table,
+    workers: Vec<Process>,
+    workers_started: usize,
+    directory: TempDir,
+}
+
+impl World {
+    pub async fn start(database: Database) -> Self {
+        Self::with(database, "").await
+    }
+
+    /// `settings` is TOML that goes over the server's usual settings.
+    pub async fn with(database: Database, settings: &str) -> Self {
+        let directory = open_directory();
+        let shared = directory.path().join("shared");
+        std::fs::create_dir(&shared).unwrap();
+        std::fs::set_permissions(&shared, Permissions::from_mode(0o777)).unwrap();
+
+        // A story does in a second what takes people a day.
+        let limits = Limits { content_creation: Vec::new(), ..Limits::default() };
+        let options = Options { validate: true, limits, ..Options::new(directory.path().join("github")) };
+        let github = FakeGithub::start(options).await.unwrap();
+        let repository = github.create_repository("example/runtime", Visibility::Public).await.unwrap();
+        github.set_team_member("example", "gatekeepers", "gatekeeper", Membership::Active);
+        github.add_user("author");
+
+        let mut all = usual_settings(&github, directory.path());
+        if database == Database::Postgres {
+            all.insert("database".into(), create_database().await.into());
+        }
+        merge(&mut all, settings.parse().unwrap());
+        let (server, url) = start_server(directory.path(), &all).await;
+        all.insert("listen".into(), url.trim_start_matches("http://").into());
+        github.set_webhook_url(&format!("{url}/webhooks/github"));
+        let (client, workers) = (Client::new(&url).unwrap(), Vec::new());
+        Self { github, repository, client, server, url, shared, settings: all, workers, workers_started: 0, directory }
+    }
+
+    /// After it was killed: on the same port, with the same data.
+    pub async fn restart_server(&mut self) {
+        self.server = start_server(self.directory.path(), &self.settings).await.0;
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn barrier(&self, name: &str) -> Barrier {
+        Barrier::new(&self.shared.join(name))
+    }
+
+    /// A worker that lives as long as the story.
+    pub async fn add_worker(&mut self, pool: &str, settings: &str) {
+        let worker = self.worker(pool, settings).await;
+        self.workers.push(worker);
+    }
+
+    /// A worker whose life is the story's business. It is named `<pool>-<number>`.
+    pub async fn worker(&mut self, pool: &str, settings: &str) -> Process {
+        self.workers_started += 1;
+        let (name, lit) = (format!("{pool}-{}", self.workers_started), from_scripts("TEST_LIT_HOME"));
+        let (url, token, data, shared) = (&self.url, pool_token(pool), self.path(&name), &self.shared);
+        let usual = format!(
+            "server = {url:?}\ntoken = {:?}\ndata = {data:?}\nname = {name:?}\nstop_grace = '2s'\nlog_interval = '10ms'
+             mounts = [{{ path = {shared:?}, writable = true }}, {{ path = {lit:?} }}]
+             env = {{ PATH = '{lit}/bin:/usr/bin:/bin' }}",
+            token.expose()
+        );
+        let mut all = usual.parse().unwrap();
+        merge(&mut all, settings.parse().unwrap());
+        // Inside what jobs see, as /etc is on a real machine.
+        let file = self.shared.join(format!("{name}.toml"));
+        std::fs::write(&file, all.to_string()).unwrap();
+        let worker = Process::start(&name, lockstep(&["worker", "--config"]).arg(file).env("A_WORKER_SECRET", "kept"));
+        worker.says("waiting for jobs").await;
+        worker
+    }
+
+    pub async fn commit(&self, changes: &[Change]) -> String {
+        self.repository.commit("main", "A change on trunk", changes).await.unwrap()
+    }
+
+    pub async fn open(&self, changes: &[Change]) -> Pull {
+        self.repository.open_pull("author", "main", "A change", changes).await.unwrap()
+    }
+
+    /// Puts the files on trunk, and opens a pull request that changes none of them.
+    pub async fn try_out(&self, trunk: &[Change]) -> Pull {
+        self.commit(trunk).await;
+        self.open(&samples::note("a change")).await
+    }
+
+    /// The commit's newest check of that name, once it has a conclusion.
+    pub async fn check(&self, commit: &str, name: &str) -> CheckRun {
+        soon(self.repository.wait_for_check(commit, name, |check| check.conclusion.is_some())).await
+    }
+
+    /// The gate on the pull request's head, which has to end with `conclusion`.
+    pub async fn gate(&self, pull: &Pull, conclusion: &str) -> CheckRun {
+        let gate = self.check(&pull.head(), GATE).await;
+        assert_eq!(gate.conclusion.as_deref(), Some(conclusion), "{}", gate.summary);
+        gate
+    }
+
+    /// For a gate that has had another conclusion before.
+    pub async fn gate_turns(&self, pull: &Pull, conclusion: &str) -> CheckRun {
+        soon(self.repository.wait_for_check(&pull.head(), GATE, |gate| gate.conclusion.as_deref() == Some(conclusion)))
+            .await
+    }
+
+    pub async fn trunk_passes(&self, commit: &str) {
+        let check = self.check(commit, BRANCH).await;
+        assert_eq!(check.conclusion.as_deref(), Some("success"), "{}", check.summary);
+    }
+
+    /// Comments, and returns Lockstep's reply.
+    pub async fn ask(&self, pull: &Pull, user: &str, comment: &str) -> String {
+        soon(pull.wait_for_reply(pull.comment(user, comment).await.unwrap())).await.body
+    }
+
+    /// Returns when every webhook so far has been acted on: they are processed in order, and this one gets a reply.
+    pub async fn catch_up(&self, pull: &Pull) {
+        self.ask(pull, "author", "/lockstep hello").await;
+    }
+
+    /// The commit's newest run, as it is now.
+    pub async fn run(&self, head: &str) -> RunDetail {
+        let runs = self.client.runs().await.unwrap();
+        self.client
+            .run(runs.iter().find(|run| run.head.as_str() == head).expect("the commit has no run").id)
+            .await
+            .unwrap()
+    }
+
+    /// The log of a job's last attempt.
+    pub async fn log(&self, head: &str, name: &str) -> String {
+        let attempt = job(&self.run(head).await, name).attempts.last().unwrap().id;
+        String::from_utf8_lossy(&self.client.log(attempt, 0).await.unwrap()).into_owned()
+    }
+
+    /// Ends the story. Everything has to stop cleanly, and all traffic has to fit GitHub's schemas.
+    pub async fn finish(self) {
+        for process in self.workers.into_iter().chain([self.server]) {
+            let ended = process.stop().await;
+            assert_eq!(ended.code, Some(0));
+            assert!(!ended.stderr.contains(" ERROR ") && !ended.stderr.contains("panicked"), "{}", ended.stderr);
+        }
+        assert_eq!(self.github.violations(), Vec::<String>::new());
+    }
+}
+
+#[track_caller]
+pub fn job<'a>(run: &'a RunDetail, name: &str) -> &'a JobDetail {
+    run.jobs.iter().find(|job| job.name == name).unwrap_or_else(|| panic!("there is no job {name:?} in {run:#?}"))
+}
+
+/// Each as "name: conclusion".
+pub fn jobs(run: &RunDetail) -> Vec<String> {
+    let state = |job: &JobDetail| job.conclusion.map_or(job.state.to_string(), |conclusion| conclusion.to_string());
+    run.jobs.iter().map(|job| format!("{}: {}", job.name, state(job))).collect()
+}
+
+/// Each as "kind subject", sorted.
+pub fn blocking(run: &RunDetail) -> Vec<String> {
+    let standing = run.findings.iter().filter(|detail| detail.finding.blocking && detail.overridden_by.is_none());
+    let mut findings: Vec<_> =
+        standing.map(|detail| format!("{} {}", detail.finding.kind, detail.finding.subject)).collect();
+    findings.sort();
+    findings
+}
+
+fn usual_settings(github: &FakeGithub, directory: &Path) -> toml::Table {
+    let (app, key, data) = (github.app(), directory.join("app.pem"), directory.join("server"));
+    std::fs::write(&key, &app.private_key_pem).unwrap();
+    let pool =
+        |name: &str| format!("{name} = {{ labels = ['Linux', '{name}'], token = {:?} }}", pool_token(name).expose());
+    let (id, secret, api, pools) =
+        (app.id, app.webhook_secret, github.api_url(), ["build", "cuda", "pvc"].map(pool).join(", "));
+    let text = format!(
+        "listen = '127.0.0.1:0'\ndata = {data:?}\npools = {{ {pools} }}
+         github = {{ api_url = {api:?}, app_id = {id}, private_key_file = {key:?}, webhook_secret = {secret:?} }}
+         policy = [{{ repository = 'example/*', gatekeepers = 'example/gatekeepers' }}]
+         timing = {{ write_interval = '0s', first_retry = '10ms', last_retry = '100ms' }}"
+    );
+    text.parse().unwrap()
+}
+
+fn merge(into: &mut toml::Table, over: toml::Table) {
+    for (key, value) in over {
+        match (into.get_mut(&key), value) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(value)) => merge(inner, value),
+            (_, value) => drop(into.insert(key, value)),
+        }
+    }
+}
+
+async fn start_server(directory: &Path, settings: &toml::Table) -> (Process, String) {
+    let file = directory.join("server.toml");
+    std::fs::write(&file, settings.to_string()).unwrap();
+    let server = Process::start("server", lockstep(&["server", "--config"]).arg(file));
+    let url = server.says("listening on ").await.rsplit(' ').next().unwrap().to_owned();
+    (server, url)
+}
+
+async fn create_database() -> String {
+    let url =
+        |name: &str| format!("postgres://lockstep@localhost/{name}?host={}", from_scripts("TEST_POSTGRES_SOCKET"));
+    let name = format!("story_{}", &Secret::random().expose()[..16]);
+    let mut connection = sqlx::PgConnection::connect(&url("postgres")).await.unwrap();
+    sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut connection).await.unwrap();
+    url(&name)
+}
+
+/// For what the API's client doesn't do: pages, and webhooks made by hand.
+pub fn http() -> reqwest::Client {
+    reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap()
+}
