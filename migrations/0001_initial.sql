@@ -16,11 +16,13 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_due ON deliveries (lane, id) WHERE due_at IS NOT NULL;
 
 CREATE TABLE repositories (
-    id           BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    origin       TEXT NOT NULL UNIQUE, -- what stays the same when it is renamed
-    name         TEXT NOT NULL,
-    private      BIGINT NOT NULL,
-    installation BIGINT                -- null if it is not on GitHub
+    id             BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    origin         TEXT NOT NULL UNIQUE, -- what stays the same when it is renamed
+    name           TEXT NOT NULL,
+    default_branch TEXT NOT NULL,
+    private        BIGINT NOT NULL,
+    installation   BIGINT,               -- null if it is not on GitHub
+    web_url        TEXT
 );
 
 CREATE TABLE runs (
@@ -29,6 +31,7 @@ CREATE TABLE runs (
     request_key   TEXT NOT NULL UNIQUE, -- so that a replayed delivery makes no second run
     event         TEXT NOT NULL,
     pull          BIGINT,
+    git_ref       TEXT NOT NULL,
     branch        TEXT NOT NULL,
     title         TEXT NOT NULL,
     author        TEXT NOT NULL,
@@ -40,11 +43,13 @@ CREATE TABLE runs (
     retired       BIGINT NOT NULL DEFAULT 0, -- a newer run, or the closing of its PR, has ended its say
     cancelled     TEXT,                      -- why
     conclusion    TEXT,                      -- the gate's answer, kept for lists
+    excused       BIGINT NOT NULL DEFAULT 0, -- that answer rests on a gatekeeper's decision
     created_at    BIGINT NOT NULL,
     ended_at      BIGINT
 );
 CREATE INDEX runs_by_head ON runs (repository_id, head_sha);
 CREATE INDEX runs_by_pull ON runs (repository_id, pull);
+CREATE INDEX runs_by_ref ON runs (repository_id, git_ref);
 
 CREATE TABLE pipelines (
     run_id   BIGINT PRIMARY KEY REFERENCES runs (id),
@@ -112,18 +117,52 @@ CREATE TABLE chunks (
     pack          BYTEA NOT NULL,
     start_byte    BIGINT NOT NULL,
     length        BIGINT NOT NULL,
+    condemned_at  BIGINT, -- when the collector found that no tree has it
     PRIMARY KEY (repository_id, digest)
 );
+CREATE INDEX chunks_by_pack ON chunks (pack);
+
+CREATE TABLE trees (
+    repository_id BIGINT NOT NULL,
+    digest        TEXT NOT NULL,
+    object        BYTEA NOT NULL, -- its manifest in the store
+    stored_at     BIGINT NOT NULL,
+    PRIMARY KEY (repository_id, digest)
+);
+
+CREATE TABLE caches (
+    id            BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    scope         TEXT NOT NULL, -- the ref of the run that saved it
+    paths         TEXT NOT NULL, -- a digest
+    cache_key     TEXT NOT NULL,
+    tree          TEXT NOT NULL,
+    used_at       BIGINT NOT NULL,
+    UNIQUE (repository_id, scope, paths, cache_key)
+);
+CREATE INDEX caches_by_tree ON caches (tree);
 
 CREATE TABLE publications (
     id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     run_id      BIGINT NOT NULL REFERENCES runs (id),
     job_id      BIGINT NOT NULL REFERENCES jobs (id),
     name        TEXT NOT NULL,
+    tree        TEXT NOT NULL,
     publication TEXT NOT NULL, -- JSON
-    libraries   BYTEA          -- packed: a toolchain's ABI model; null for an artifact
+    model       BYTEA,         -- packed: a toolchain's libraries; null for an artifact
+    expired_at  BIGINT
 );
 CREATE INDEX publications_by_run ON publications (run_id);
+CREATE INDEX publications_kept ON publications (tree) WHERE expired_at IS NULL;
+
+-- Other runs' toolchains that a run's jobs ask for with `from:`.
+CREATE TABLE loans (
+    run_id         BIGINT NOT NULL REFERENCES runs (id),
+    asked_for      TEXT NOT NULL,
+    publication_id BIGINT NOT NULL REFERENCES publications (id),
+    PRIMARY KEY (run_id, asked_for, publication_id)
+);
+CREATE INDEX loans_by_publication ON loans (publication_id);
 
 CREATE TABLE test_steps (
     id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -135,7 +174,8 @@ CREATE TABLE test_steps (
     features    TEXT NOT NULL, -- JSON
     environment TEXT NOT NULL, -- JSON
     counts      TEXT NOT NULL, -- JSON
-    results     BYTEA NOT NULL -- packed
+    record      BYTEA NOT NULL, -- packed: its worker, image and libraries
+    results     BYTEA NOT NULL  -- packed
 );
 CREATE INDEX test_steps_by_run ON test_steps (run_id);
 

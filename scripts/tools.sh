@@ -26,7 +26,7 @@ need_package() {
 
 need_build_tools() {
     command -v cargo >/dev/null || die "cargo is missing. Install Rust 1.95 or later: https://rustup.rs"
-    need_package build-essential command -v cc
+    need_package build-essential command -v g++
     need_package git command -v git
     need_package bubblewrap command -v bwrap
 }
@@ -113,4 +113,19 @@ start_postgres() {
 
 stop_postgres() {
     [ ! -f "$1/data/postmaster.pid" ] || run_postgres pg_ctl stop --silent --mode=immediate --pgdata="$1/data"
+}
+
+# What the service's tests and benchmarks need. Leaves in $scratch a directory that is deleted at the script's end.
+need_test_rig() {
+    need_build_tools
+    need_lit
+    need_github_schemas
+    bwrap --unshare-user --unshare-pid --ro-bind / / --proc /proc true ||
+        die "bubblewrap cannot make a sandbox here. That takes unprivileged user namespaces; see docs/workers.md."
+    scratch=$(mktemp -d)
+    trap 'stop_postgres "$scratch/postgres"; rm -rf "$scratch"' EXIT
+    # A root worker's jobs run under another account, which has to reach lit.
+    cp -R "$lit_home" "$scratch/lit"
+    chmod -R a+rX "$scratch"
+    export TEST_LIT_HOME=$scratch/lit
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use lockstep_workflow::{Contexts, Scope, Status};
+use lockstep_workflow::{Contexts, Scope};
 
 use crate::Answer;
 
@@ -20,7 +20,7 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<Answer> {
     let contexts = &arguments.contexts.as_deref().map(read).transpose()?.unwrap_or_default();
-    match lockstep_workflow::evaluate(&arguments.expression, &Scope { contexts, status: Status::Success }) {
+    match lockstep_workflow::evaluate(&arguments.expression, &Scope::new(contexts)) {
         Ok(value) => {
             writeln!(std::io::stdout(), "{value}")?;
             Ok(Answer::Good)

@@ -9,6 +9,7 @@ mod run;
 mod server;
 mod settings;
 mod signals;
+mod toolchain;
 mod worker;
 
 use std::process::ExitCode;
@@ -39,6 +40,9 @@ enum Command {
     Worker(settings::Source),
     /// Run this repository's HEAD here, with the service's own code
     Run(run::Arguments),
+    /// Work with the toolchains that a server keeps
+    #[command(subcommand)]
+    Toolchain(toolchain::Command),
     /// Validate workflow files
     Check(check::Arguments),
     /// Print the value of a workflow expression as JSON
@@ -59,8 +63,8 @@ impl From<bool> for Answer {
 }
 
 fn main() -> ExitCode {
-    let answer = if std::env::args_os().nth(1).is_some_and(|first| first == lockstep_worker::LAUNCHER_ARGUMENT) {
-        lockstep_worker::launch().map(|()| Answer::Good)
+    let answer = if std::env::args_os().nth(1).is_some_and(|first| first == lockstep_worker::INTERNAL_ARGUMENT) {
+        lockstep_worker::serve_worker(std::env::args_os().skip(2)).map(|()| Answer::Good)
     } else {
         execute(Arguments::parse().command)
     };
@@ -80,6 +84,7 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Eval(arguments) => eval::main(&arguments),
         Command::Demo(arguments) => block_on("warn", demo::main(arguments)),
         Command::Run(arguments) => block_on("error", run::main(arguments)),
+        Command::Toolchain(command) => block_on("error", toolchain::main(command)),
         Command::Server(source) => block_on("info,sqlx=warn", server::main(source)),
         Command::Worker(source) => block_on("info", worker::main(source)),
     }
@@ -90,5 +95,8 @@ fn block_on(default_log: &str, command: impl Future<Output = Result<Answer>>) ->
     let filter: Targets = log.parse().context("LOCKSTEP_LOG is not a level such as debug, info or warn")?;
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     tracing_subscriber::registry().with(lines).with(filter).init();
-    tokio::runtime::Runtime::new().context("cannot start threads")?.block_on(command)
+    // Two at least, so that heartbeats go on while a step's expression hashes files.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    runtime.context("cannot start threads")?.block_on(command)
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use config::{Config, Environment, File, FileFormat};
 use serde::de::DeserializeOwned;
 use serde_aux::serde_introspection::serde_introspect;
@@ -44,5 +44,13 @@ pub fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
 fn parse(file: &Path) -> Result<Config> {
     let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
     let parsed = Config::builder().add_source(File::from_str(&text, FileFormat::Toml)).build();
-    parsed.with_context(|| format!("{} is not valid TOML", file.display()))
+    parsed.map_err(|error| {
+        // The parser quotes the line, which may hold a secret.
+        let message = error.to_string();
+        let words: Vec<_> = message
+            .lines()
+            .filter(|line| !line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|'))
+            .collect();
+        anyhow!("{} is not valid TOML: {}", file.display(), words.join(": "))
+    })
 }

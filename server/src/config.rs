@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use bytesize::ByteSize;
 use lockstep_protocol::Secret;
 use lockstep_store::Digest;
 use serde::Deserialize;
 
-use crate::policy::Policy;
+use crate::{Policy, Retention};
 
 const MIN_SECRET_LENGTH: usize = 16;
 
@@ -35,6 +36,8 @@ pub struct Config {
     pub timing: Timing,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub retention: Retention,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -53,6 +56,9 @@ pub struct Pool {
     /// A job runs here if the pool has all of its `runs-on` labels. `*` stands for every label.
     pub labels: Vec<String>,
     pub token: Secret,
+    /// Whether each worker keeps a directory for this pool from job to job.
+    #[serde(default)]
+    pub persistent: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -75,6 +81,9 @@ pub struct Timing {
     /// How often background work is looked for, in case a wake-up was missed.
     #[serde(with = "humantime_serde")]
     pub sweep: Duration,
+    /// How often the space of expired toolchains, artifacts and caches is freed.
+    #[serde(with = "humantime_serde")]
+    pub collect: Duration,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -82,7 +91,7 @@ pub struct Timing {
 pub struct Limits {
     /// How many workers a job may lose before it fails, so that one job can't take down a whole pool.
     pub attempts: i64,
-    pub log_bytes: u64,
+    pub log_size: ByteSize,
 }
 
 fn default_listen() -> SocketAddr {
@@ -102,6 +111,7 @@ impl Default for Timing {
             first_retry: Duration::from_secs(1),
             last_retry: Duration::from_mins(5),
             sweep: Duration::from_secs(5),
+            collect: Duration::from_hours(1),
         }
     }
 }
@@ -114,7 +124,7 @@ impl Timing {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { attempts: 3, log_bytes: 1 << 30 }
+        Self { attempts: 3, log_size: ByteSize::gib(1) }
     }
 }
 
@@ -139,6 +149,7 @@ impl Config {
             policy: Vec::new(),
             timing: Timing::default(),
             limits: Limits::default(),
+            retention: Retention::default(),
         }
     }
 
@@ -156,12 +167,25 @@ impl Config {
             }
         }
         ensure!(!self.policy.is_empty(), "there is no [[policy]], so nothing would run; add one for each repository");
-        ensure!(
-            self.policy.iter().all(|policy| policy.repository.is_some()),
-            "a [[policy]] has no `repository`; name one, as in \"intel/llvm\" or \"intel/*\""
-        );
+        for policy in &self.policy {
+            let repository = policy.repository.as_ref().map_or("", |pattern| pattern.as_str());
+            ensure!(
+                repository == "**" || repository.matches('/').count() == 1,
+                "a [[policy]] has the `repository` {repository:?}; write it as \"intel/llvm\" or \"intel/*\""
+            );
+            ensure!(
+                !policy.branches.is_empty(),
+                "the policy of {repository} has no `branches`; leave the key out for all"
+            );
+        }
+        ensure!(self.limits.attempts > 0, "limits.attempts has to be 1 or more");
         let timing = &self.timing;
-        for (key, interval) in [("lease", timing.lease), ("sweep", timing.sweep), ("first_retry", timing.first_retry)] {
+        for (key, interval) in [
+            ("lease", timing.lease),
+            ("sweep", timing.sweep),
+            ("collect", timing.collect),
+            ("first_retry", timing.first_retry),
+        ] {
             ensure!(!interval.is_zero(), "timing.{key} is zero; give a duration such as \"5s\"");
         }
         if let Some(address) = &self.public_url {

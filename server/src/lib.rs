@@ -21,6 +21,7 @@ mod repositories;
 mod runs;
 mod server;
 mod source;
+mod toolchains;
 mod trees;
 
 pub use config::{Config, GithubConfig, Limits, Pool, Timing};
@@ -29,3 +30,4 @@ pub use policy::{Policy, Team};
 pub use repositories::Origin;
 pub use server::Server;
 pub(crate) use server::Service;
+pub use trees::Retention;

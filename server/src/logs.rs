@@ -35,8 +35,8 @@ async fn append(
     let text =
         text.map_err(|error| HttpError::bad_request(format!("this is not a zstd frame of 4 MiB or less: {error}")))?;
     let end = start.saturating_add(i64::try_from(text.len())?);
-    if end.unsigned_abs() > service.config.limits.log_bytes.saturating_add(SLACK_BYTES) {
-        return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "the log is past the server's `limits.log_bytes`"));
+    if end.unsigned_abs() > service.config.limits.log_size.as_u64().saturating_add(SLACK_BYTES) {
+        return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "the log is past the server's `limits.log_size`"));
     }
 
     let mut write = service.database.write().await?;

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
+use lockstep_protocol::library_spellings;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -11,7 +13,7 @@ use serde::Deserialize;
 pub struct Policy {
     /// `owner/name`, or a pattern.
     pub repository: Option<Pattern>,
-    /// A PR's base, or what was pushed. Empty means every branch and tag.
+    /// A PR's base, or what was pushed.
     pub branches: Vec<Pattern>,
     pub gatekeepers: Option<Team>,
     pub allow_self_override: bool,
@@ -25,16 +27,19 @@ pub struct Policy {
     pub absent_by_design: BTreeMap<String, String>,
     /// File names of the libraries whose exports must not shrink.
     pub abi_libraries: Vec<Pattern>,
+    /// Directories that leave PATH and LD_LIBRARY_PATH, with all below them, once a job has a toolchain.
+    pub drop_directories: Vec<String>,
+    /// Besides the default branch, those whose jobs may write to a pool's persistent directory.
+    pub trusted_branches: Vec<Pattern>,
 }
 
 /// The defaults fit intel/llvm.
 impl Default for Policy {
     fn default() -> Self {
         const PREVIEW: &str = "preview-breaking-changes-supported";
-        let patterns = |texts: &[&str]| texts.iter().filter_map(|text| (*text).to_owned().try_into().ok()).collect();
         Self {
             repository: None,
-            branches: Vec::new(),
+            branches: patterns(&["**"]),
             gatekeepers: None,
             allow_self_override: false,
             workflows: ".lockstep/workflows".to_owned(),
@@ -42,6 +47,8 @@ impl Default for Policy {
             watched_features: patterns(&["*_dev_kit", PREVIEW, "zstd"]),
             absent_by_design: BTreeMap::from([(PREVIEW.to_owned(), "preview-mode".to_owned())]),
             abi_libraries: patterns(&["libur_loader.so*"]),
+            drop_directories: Vec::new(),
+            trusted_branches: Vec::new(),
         }
     }
 }
@@ -52,7 +59,7 @@ impl Policy {
     }
 
     pub(crate) fn covers_branch(&self, branch: &str) -> bool {
-        self.branches.is_empty() || any_matches(&self.branches, branch)
+        any_matches(&self.branches, branch)
     }
 
     pub fn workflow_directory(&self) -> &str {
@@ -60,19 +67,32 @@ impl Policy {
     }
 
     pub(crate) fn protects(&self, path: &str) -> bool {
-        std::path::Path::new(path).starts_with(self.workflow_directory()) || any_matches(&self.protected_paths, path)
+        let (path, is_protected) =
+            (Path::new(path), |text: &Path| any_matches(&self.protected_paths, &text.to_string_lossy()));
+        // A directory stands for all that is in it.
+        path.starts_with(self.workflow_directory()) || path.ancestors().any(is_protected)
+    }
+
+    pub(crate) fn trusts(&self, git_ref: &str, default_branch: &str) -> bool {
+        let branch = git_ref.strip_prefix("refs/heads/");
+        branch.is_some_and(|branch| branch == default_branch || any_matches(&self.trusted_branches, branch))
     }
 
     pub(crate) fn watches_feature(&self, feature: &str) -> bool {
         any_matches(&self.watched_features, feature)
     }
 
-    pub(crate) fn watches_library(&self, file_name: &str) -> bool {
-        any_matches(&self.abi_libraries, file_name)
+    pub(crate) fn watches_library(&self, path: &str) -> bool {
+        library_spellings(path).any(|spelling| any_matches(&self.abi_libraries, spelling))
     }
 }
 
-fn any_matches(patterns: &[Pattern], text: &str) -> bool {
+/// For defaults, which are valid.
+pub fn patterns(texts: &[&str]) -> Vec<Pattern> {
+    texts.iter().filter_map(|text| (*text).to_owned().try_into().ok()).collect()
+}
+
+pub fn any_matches(patterns: &[Pattern], text: &str) -> bool {
     patterns.iter().any(|pattern| pattern.matches(text))
 }
 
@@ -95,7 +115,9 @@ impl TryFrom<String> for Pattern {
     type Error = globset::Error;
 
     fn try_from(text: String) -> Result<Self, globset::Error> {
-        Ok(Self(GlobBuilder::new(&text).literal_separator(true).case_insensitive(true).build()?.compile_matcher()))
+        // CODEOWNERS and .gitignore write a path from the root with a slash at either end.
+        let text = text.trim().trim_start_matches("./").trim_matches('/');
+        Ok(Self(GlobBuilder::new(text).literal_separator(true).case_insensitive(true).build()?.compile_matcher()))
     }
 }
 

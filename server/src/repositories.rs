@@ -4,6 +4,7 @@ use anyhow::Result;
 use lockstep_protocol::RepositoryId;
 
 use crate::database::{Connection, Database, Flag, Write};
+use crate::http::{HttpError, HttpResult};
 
 /// A repository as an event describes it.
 #[derive(Clone, Debug)]
@@ -14,6 +15,8 @@ pub struct Origin {
     pub name: String,
     /// Anything that git can fetch from.
     pub url: String,
+    pub web_url: Option<String>,
+    pub default_branch: String,
     pub private: bool,
     /// The App's installation. Without one, nothing is posted to GitHub.
     pub installation: Option<i64>,
@@ -23,6 +26,8 @@ pub struct Origin {
 pub struct Repository {
     pub id: RepositoryId,
     pub name: String,
+    pub web_url: Option<String>,
+    pub default_branch: String,
     #[sqlx(try_from = "Flag")]
     pub private: bool,
     pub installation: Option<i64>,
@@ -41,20 +46,25 @@ pub async fn register(database: &Database, origin: &Origin) -> Result<Repository
         .fetch_optional(&mut *database.read().await?)
         .await?;
     let is_current = |known: &Repository| {
-        (&known.name, known.private, known.installation) == (&origin.name, origin.private, origin.installation)
+        (&known.name, &known.default_branch, known.private, known.installation)
+            == (&origin.name, &origin.default_branch, origin.private, origin.installation)
     };
     if let Some(repository) = known.filter(is_current) {
         return Ok(repository);
     }
     let mut write = database.write().await?;
     let repository = sqlx::query_as(
-        "INSERT INTO repositories (origin, name, private, installation) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (origin) DO UPDATE SET name = $2, private = $3, installation = $4 RETURNING *",
+        "INSERT INTO repositories (origin, name, private, installation, default_branch, web_url)
+         VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (origin) DO UPDATE SET name = $2, private = $3, installation = $4, default_branch = $5, web_url = $6
+         RETURNING *",
     )
     .bind(&origin.key)
     .bind(&origin.name)
     .bind(Flag::from(origin.private))
     .bind(origin.installation)
+    .bind(&origin.default_branch)
+    .bind(&origin.web_url)
     .fetch_one(&mut *write)
     .await?;
     write.commit().await?;
@@ -63,6 +73,21 @@ pub async fn register(database: &Database, origin: &Origin) -> Result<Repository
 
 pub async fn get(connection: &mut Connection, id: RepositoryId) -> Result<Repository> {
     Ok(sqlx::query_as("SELECT * FROM repositories WHERE id = $1").bind(id).fetch_one(connection).await?)
+}
+
+pub async fn public(connection: &mut Connection) -> Result<Vec<Repository>> {
+    Ok(sqlx::query_as("SELECT * FROM repositories WHERE private = 0 ORDER BY name").fetch_all(connection).await?)
+}
+
+/// The public repository of that name or, without one, the only one.
+pub async fn choose_public(connection: &mut Connection, name: Option<&str>) -> HttpResult<Repository> {
+    let all = public(connection).await?;
+    let mut named = all.iter().filter(|repository| name.is_none_or(|name| repository.name.eq_ignore_ascii_case(name)));
+    if let (Some(repository), None) = (named.next(), named.next()) {
+        return Ok(repository.clone());
+    }
+    let names: Vec<_> = all.iter().map(|repository| repository.name.as_str()).collect();
+    Err(HttpError::not_found(format!("name one of the server's public repositories: [{}]", names.join(", "))))
 }
 
 /// Keeps two writes from each starting or retiring a run of the same PR. Take it before any run's lock.

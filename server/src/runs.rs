@@ -17,6 +17,8 @@ pub struct Run {
     pub retired: bool,
     pub cancelled: Option<String>,
     pub conclusion: Option<Conclusion>,
+    #[sqlx(try_from = "Flag")]
+    pub excused: bool,
     pub created_at: Millis,
     pub ended_at: Option<Millis>,
 }
@@ -26,6 +28,7 @@ pub struct Run {
 pub struct About {
     pub event: EventKind,
     pub pull: Option<i64>,
+    pub git_ref: String,
     pub branch: String,
     pub title: String,
     pub author: String,
@@ -62,8 +65,8 @@ pub async fn lock(write: &mut Write, id: RunId) -> Result<LockedRun> {
 pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, about: &About) -> Result<LockedRun> {
     let insert = sqlx::query_as(
         "INSERT INTO runs (repository_id, request_key, event, pull, branch, title, author, head_sha, base_sha,
-                           commit_sha, problems, warnings, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING *",
+                           commit_sha, problems, warnings, created_at, git_ref)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING *",
     )
     .bind(repository)
     .bind(key)
@@ -77,7 +80,8 @@ pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, abou
     .bind(&about.commit_sha)
     .bind(&about.problems)
     .bind(&about.warnings)
-    .bind(Millis::now());
+    .bind(Millis::now())
+    .bind(plain(&about.git_ref));
     Ok(LockedRun(insert.fetch_one(&mut **write).await?))
 }
 
@@ -95,9 +99,17 @@ impl LockedRun {
         Ok(())
     }
 
-    pub async fn conclude(&self, write: &mut Write, conclusion: Conclusion) -> Result<()> {
-        let update = sqlx::query("UPDATE runs SET conclusion = $2, ended_at = COALESCE(ended_at, $3) WHERE id = $1");
-        update.bind(self.id).bind(conclusion).bind(Millis::now()).execute(&mut **write).await?;
+    pub async fn conclude(&self, write: &mut Write, conclusion: Conclusion, excused: bool) -> Result<()> {
+        let update = sqlx::query(
+            "UPDATE runs SET conclusion = $2, ended_at = COALESCE(ended_at, $3), excused = $4 WHERE id = $1",
+        );
+        update
+            .bind(self.id)
+            .bind(conclusion)
+            .bind(Millis::now())
+            .bind(Flag::from(excused))
+            .execute(&mut **write)
+            .await?;
         Ok(())
     }
 }

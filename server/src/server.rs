@@ -20,7 +20,7 @@ use crate::github::Github;
 use crate::planner::{self, RunRequest};
 use crate::repositories::{self, Origin, Repository};
 use crate::runs::{self, Run};
-use crate::{Config, Policy, http, inbox, outbox, queue};
+use crate::{Config, Policy, http, inbox, outbox, queue, trees};
 
 pub(crate) struct Service {
     pub config: Config,
@@ -65,7 +65,7 @@ impl Server {
             .recursive(true)
             .mode(0o700)
             .create(&data)
-            .with_context(|| format!("cannot create the data directory {}; change `data`", data.display()))?;
+            .with_context(|| format!("cannot create the data directory {}; name another", data.display()))?;
         let github = config.github.as_ref().map(Github::new).transpose()?;
         let listener = TcpListener::bind(config.listen)
             .await
@@ -85,8 +85,9 @@ impl Server {
         let mut background = JoinSet::new();
         background.spawn(inbox::process(service.clone()));
         background.spawn(outbox::deliver(service.clone()));
-        let reaper = service.stopping.clone().run_until_cancelled_owned(queue::reap(service.clone()));
-        background.spawn(async { reaper.await.unwrap_or_default() });
+        let chores = futures_util::future::join(queue::reap(service.clone()), trees::collect(service.clone()));
+        let chores = service.stopping.clone().run_until_cancelled_owned(chores);
+        background.spawn(async { _ = chores.await });
         // Nagle's algorithm would hold each small answer back for 40 ms.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let serve = axum::serve(listener, http::router(service.clone()));

@@ -74,7 +74,7 @@ fn install_app(github: &FakeGithub, sample: &Sample, scratch: &Path) -> Result<C
     let webhook_secret = app.webhook_secret.into();
     config.github = Some(GithubConfig { api_url: github.api_url(), app_id: app.id, private_key_file, webhook_secret });
     let pool = |(name, labels): (&String, &Vec<String>)| {
-        (name.clone(), Pool { labels: labels.clone(), token: Secret::random() })
+        (name.clone(), Pool { labels: labels.clone(), token: Secret::random(), persistent: false })
     };
     config.pools = sample.pools.iter().map(pool).collect();
     config.policy = vec![Policy {

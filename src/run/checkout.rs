@@ -100,7 +100,15 @@ impl Checkout {
         let directory = self.root.file_name().map_or("repository".into(), |name| name.to_string_lossy());
         let url = self.root.display().to_string();
         let name = format!("local/{directory}");
-        let origin = Origin { key: format!("local:{url}"), name, url, private: false, installation: None };
+        let origin = Origin {
+            key: format!("local:{url}"),
+            name,
+            url,
+            web_url: None,
+            default_branch: self.head.branch.clone(),
+            private: false,
+            installation: None,
+        };
         let (key, workflow) = (Secret::random().expose().to_owned(), self.workflow.clone());
         RunRequest { key, origin, git_header: None, actor: user(), trigger, payload, workflow, rerun: true }
     }

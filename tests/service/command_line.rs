@@ -107,6 +107,19 @@ async fn run_keeps_its_baselines_in_a_data_directory_and_takes_another_policy() 
 }
 
 #[tokio::test]
+async fn a_library_that_was_not_watched_when_the_base_ran_has_no_baseline() {
+    let project = Project::new(&[workflow(BUILD_LOADER), loader(&["urInit", "urFinish"])]);
+    std::fs::write(project.path("narrow.toml"), "abi_libraries = []").unwrap();
+    std::fs::write(project.path("by-stem.toml"), "abi_libraries = ['libur_loader.so']").unwrap();
+    project.lockstep("run --data ../history --policy ../narrow.toml").await;
+    project.commit(&[loader(&["urInit"])]);
+
+    let ended = project.lockstep("run --data ../history --base HEAD~ --policy ../by-stem.toml").await;
+
+    assert_has(&ended.stdout, &["blocking   no-baseline default"]);
+}
+
+#[tokio::test]
 async fn run_streams_the_log_shows_the_host_read_only_and_stops_at_ctrl_c() {
     let project = Project::new(&[Change::file("README", "")]);
     let barrier = Barrier::new(&project.path("barrier"));
@@ -163,6 +176,10 @@ async fn check_and_eval_answer_with_their_exit_status() {
     let files = [
         workflow(" { a: { runs-on: build, steps: [uses: someone/else@v1] } }"),
         Change::file("bad.yml", "on: push\njobs:\n  a:\n    needs: b\n    runs-on: x\n    steps: [run: x]\n"),
+        Change::file(
+            "stage.yml",
+            "on: push\njobs: { a: { runs-on: x, steps: [{ uses: lockstep/test@v1, with: { suite: s, run: x, stage: build_only } }] } }",
+        ),
         Change::file("contexts.json", "\u{feff}{\"matrix\": {\"pool\": \"cuda\"}}\r\n"),
     ];
     let project = Project::new(&files);
@@ -170,6 +187,7 @@ async fn check_and_eval_answer_with_their_exit_status() {
     for (arguments, code, output) in [
         (format!("check {WORKFLOW}"), 0, "warning"),
         (format!("check {WORKFLOW} bad.yml"), 1, "bad.yml:4:12: error"),
+        ("check stage.yml".to_owned(), 1, "build-only"),
         ("check absent.yml".to_owned(), 2, ""),
         ("eval --contexts contexts.json format('{0}:gpu',matrix.pool)".to_owned(), 0, "\"cuda:gpu\"\n"),
         ("eval 1==".to_owned(), 1, ""),

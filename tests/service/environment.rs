@@ -64,7 +64,15 @@ async fn a_script_that_puts_the_stale_loader_first_loses_features_and_is_not_bla
     let pull = world.open(&demo("pulls/add-loader-function")).await;
 
     let gate = world.gate(&pull, "failure").await;
-    assert_has(&gate.summary, &["**feature-lost** `cuda_dev_kit`", "The environments differ", &stale]);
+    assert_has(
+        &gate.summary,
+        &[
+            "**feature-lost** `cuda_dev_kit`",
+            "a fault of the environment",
+            &format!("  {stale}/libur_loader.so.0."),
+            "- Worker: build-1",
+        ],
+    );
     assert!(!gate.summary.contains("abi-break"));
     let run = world.run(&pull.head()).await;
     assert_eq!(jobs(&run)[0], "build: success");
@@ -173,6 +181,23 @@ async fn only_a_link_probe_that_the_build_stage_lacked_is_a_lost_feature() {
     // Every job passed, which is what makes this the dangerous case.
     assert_eq!(world.gate(&pull, "failure").await.title, "Failed: 1 lost feature");
     assert_eq!(blocking(&world.run(&pull.head()).await), ["feature-lost zstd"]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_run_stage_whose_suite_was_not_built_under_that_name_is_not_passed_uncompared() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("build", "").await;
+    let test = |suite, stage| {
+        format!("{{ uses: lockstep/test@v1, with: {{ suite: {suite}, stage: {stage}, run: lit suite }} }}")
+    };
+    let steps =
+        format!("[uses: actions/checkout@v4, {}, {}]", test("e2e-build", "build-only"), test("e2e", "run-only"));
+    let workflow = pull_workflow(&format!(" {{ a: {{ runs-on: build, steps: {steps} }} }}"));
+
+    let pull = world.try_out(&[suite(&[("passes", "RUN: true")]), vec![workflow]].concat()).await;
+
+    assert_has(&world.gate(&pull, "failure").await.summary, &["has no build stage of the same", "built: e2e-build"]);
     world.finish().await;
 }
 

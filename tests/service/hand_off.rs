@@ -5,12 +5,6 @@ use lockstep_fake_github::Change;
 use crate::world::samples::pull_workflow;
 use crate::world::{Database, World, assert_has, job};
 
-pub fn stored_bytes(world: &World) -> u64 {
-    let entries =
-        walkdir::WalkDir::new(world.path("server/store")).into_iter().map(|entry| entry.unwrap().metadata().unwrap());
-    entries.filter(std::fs::Metadata::is_file).map(|file| file.len()).sum()
-}
-
 async fn modes_links_and_names_survive_and_bytes_are_stored_once(database: Database) {
     let mut world = World::start(database).await;
     world.add_worker("build", "").await;
@@ -22,6 +16,7 @@ async fn modes_links_and_names_survive_and_bytes_are_stored_once(database: Datab
         ln -s libbig.so.8 out/lib/libbig.so
         printf '#!/bin/sh\necho it runs\n' > out/bin/tool && chmod 755 out/bin/tool
         echo plain > out/data && chmod 644 out/data
+        touch -d @1000000000 out/data
         echo odd > "out/$(printf 'not utf-8 \377\nand a new line')""#;
     let describe = r#"cd "$1"; echo "tree $( (find . -printf '%y %m %p %l\0' | sort -z; cat lib/libbig.so) | sha256sum)"
         echo "modes $(stat -c %a bin/tool data | xargs), links $(readlink lib/libbig.so lib/libbig.so.8 | xargs)"; bin/tool"#;
@@ -41,7 +36,7 @@ async fn modes_links_and_names_survive_and_bytes_are_stored_once(database: Datab
       - uses: actions/checkout@v4
       - { uses: actions/download-artifact@v4, with: { name: tree, path: deep/in } }
       - uses: lockstep/install-toolchain@v1
-      - run: sh describe deep/in && sh describe /opt/toolchains/default && rm -r deep",
+      - run: sh describe deep/in && sh describe /opt/toolchains/default && test $(stat -c %Y deep/in/data) = 1000000000",
     );
 
     let pull = world.try_out(&[workflow, Change::file("make", make), Change::file("describe", describe)]).await;
@@ -51,7 +46,7 @@ async fn modes_links_and_names_survive_and_bytes_are_stored_once(database: Datab
     let tree = built.lines().find(|line| line.starts_with("tree ")).unwrap();
     let whole = format!("{tree}\nmodes 755 644, links libbig.so.8 libbig.so.8.0\nit runs\n");
     assert_eq!(world.log(&pull.head(), "run").await.matches(&whole).count(), 2);
-    let stored = stored_bytes(&world);
+    let stored = world.stored_bytes();
     assert!((50_000_000..51_000_000).contains(&stored), "{stored}");
     world.finish().await;
 }

@@ -21,19 +21,24 @@ macro_rules! on_both_databases {
 }
 
 mod abi;
+mod caches;
 mod checks;
 mod command_line;
 mod dpcpp;
 mod environment;
 mod hand_off;
 mod leases;
+mod linking;
 mod overrides;
 mod pages;
 mod planning;
 mod queue;
+mod retention;
 mod sandbox;
 mod settings;
 mod steps;
 mod test_results;
+mod toolchains;
+mod transfers;
 mod webhooks;
 mod world;

@@ -47,6 +47,7 @@ async fn anyone_else_gets_a_refusal_that_says_why(database: Database) {
         ("invitee", OVERRIDE, "Your invitation to the team `example/gatekeepers` is still pending"),
         ("gatekeeper", OVERRIDE, "This is your own pull request"),
         ("second-gatekeeper", "/lockstep override", "An override needs a reason"),
+        ("second-gatekeeper", "/lockstep override <reason>", "An override needs a reason"),
         ("second-gatekeeper", "/lockstep overide typo", "no such command"),
     ];
     for (user, comment, cause) in attempts {
@@ -155,7 +156,7 @@ async fn a_failed_job_is_excused_only_if_its_findings_are_the_whole_story(databa
 
     assert_has(
         &world.ask(&hides_step, "gatekeeper", "/lockstep override Known to be flaky").await,
-        &["Override recorded"],
+        &["Override recorded", "Failed: 1 failed job"],
     );
     assert_eq!(world.gate(&hides_step, "failure").await.title, "Failed: 1 failed job");
     assert_has(&world.ask(&broken, "gatekeeper", "/lockstep override Please").await, &["Refused", "It needs a fix"]);
@@ -176,6 +177,22 @@ async fn editing_the_workflow_needs_a_gatekeeper_for_each_version_of_it(database
     world.gate_turns(&pull, "success").await;
     pull.push("Edit it again", &weaker("edited after the override")).await.unwrap();
     world.gate(&pull, "action_required").await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn protected_paths_can_be_written_as_in_codeowners() {
+    let policy = "policy = [{ repository = 'example/*', protected_paths = ['a/', '/b.sh', './c/*.py', 'd'] }]";
+    let world = with_baseline(Database::Sqlite, policy).await;
+    let paths = ["a/deep/x", "b.sh", "c/lit.py", "d/x", "c/other.txt", "dd", "e/b.sh"];
+
+    let pull = world.open(&paths.map(|path| Change::file(path, ""))).await;
+
+    world.gate(&pull, "action_required").await;
+    assert_eq!(
+        blocking(&world.run(&pull.head()).await),
+        paths[..4].iter().map(|path| format!("pipeline-changed {path}")).collect::<Vec<_>>()
+    );
     world.finish().await;
 }
 

@@ -33,7 +33,10 @@ async fn a_checks_link_leads_to_the_runs_page_where_peoples_text_stays_text() {
     assert_has(&page, &["Allowed by a gatekeeper", "overridden", "&lt;b&gt;agreed"]);
 
     let (_, list) = get(&world.url).await;
-    assert_has(&list, &["href=\"/runs/1\"", "A change on trunk", "href=\"/runs/2\"", "&lt;script&gt;x"]);
+    assert_has(
+        &list,
+        &["href=\"/runs/1\"", "A change on trunk", "href=\"/runs/2\"", "badge excused", "&lt;script&gt;x"],
+    );
     assert!(!list.contains("<script") && !page.contains("<script"));
     assert!(!get(&format!("{}/?before=2", world.url)).await.1.contains("/runs/2"));
     assert_eq!(get(&format!("{}/runs/99", world.url)).await.0, 404);

@@ -62,7 +62,7 @@ async fn a_failed_build_stops_the_jobs_that_need_it_and_none_of_them_looks_passe
     let pull = world.try_out(&[workflow]).await;
 
     let gate = world.gate(&pull, "failure").await;
-    assert_eq!(gate.title, "Failed: 1 failed job, 1 unfinished job");
+    assert_eq!(gate.title, "Failed: 1 failed job, 1 stopped job");
     assert_has(
         &gate.summary,
         &["`build`: The step \"Compile\" failed: exit status 3", "`e2e`: It did not run, because build"],

@@ -78,7 +78,7 @@ async fn links_and_fifos_in_the_workspace_do_not_lead_the_worker_astray() {
 
     assert_eq!(world.gate(&pull, "failure").await.title, format!("Failed: {} failed jobs", steps.len()));
     assert_eq!(std::fs::read_dir(world.path("private")).unwrap().count(), 2);
-    assert!(crate::hand_off::stored_bytes(&world) < 200, "only the empty file was stored");
+    assert!(world.stored_bytes() < 200, "only the empty file was stored");
     world.finish().await;
 }
 
@@ -110,7 +110,7 @@ async fn no_process_outlives_a_job_without_a_sandbox() {
 
 #[tokio::test]
 async fn a_job_that_prints_without_end_is_stopped_at_the_limit() {
-    let mut world = World::with(Database::Sqlite, "limits.log_bytes = 1000000").await;
+    let mut world = World::with(Database::Sqlite, "limits.log_size = '1 MB'").await;
     world.add_worker("build", "").await;
 
     let pull = world.try_out(&[pull_workflow(" { a: { runs-on: build, steps: [run: 'yes'] } }")]).await;

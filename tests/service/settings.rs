@@ -17,6 +17,8 @@ async fn a_wrong_setting_is_named() {
     let policy = "policy = [{ repository = 'a/b' }]";
     for (command, settings, causes) in [
         ("server", "data = ".to_owned(), &["settings.toml is not valid TOML", "line 1"][..]),
+        ("server", "secret = 'unclosed-hunter2".to_owned(), &["line 1"]),
+        ("server", format!("{github}\npolicy = [{{ repository = 'llvm' }}]"), &["write it as \"intel/llvm\""]),
         ("server", format!("{github}\nlisen = 'x'"), &["unknown field `lisen`"]),
         ("server", format!("{github}\ntiming.lease = 'soon'"), &["timing.lease"]),
         ("server", github.to_owned(), &["there is no [[policy]]"]),
@@ -37,6 +39,7 @@ async fn a_wrong_setting_is_named() {
         let ended = start_with(command, &settings).await;
         assert_eq!(ended.code, Some(2));
         assert_has(&ended.stderr, causes);
+        assert!(!ended.stderr.contains("hunter2"));
     }
 }
 

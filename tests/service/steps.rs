@@ -92,12 +92,18 @@ async fn checkout_gives_the_depth_and_the_place_that_are_asked_for() {
       - uses: actions/checkout@v4
       - { uses: actions/checkout@v4, with: { path: two, fetch-depth: 2 } }
       - { uses: actions/checkout@v4, with: { path: in/full, fetch-depth: 0 } }
+      - { uses: actions/checkout@v4, with: { path: cone, sparse-checkout: docs/a } }
+      - { uses: actions/checkout@v4, with: { path: listed, sparse-checkout: '*.md', sparse-checkout-cone-mode: false } }
+      - run: echo sparse $(find cone/* listed/* -type f | sort)
       - run: echo counts $(for tree in . two in/full; do git -C $tree rev-list --count HEAD; done) $(git -C two diff --name-only HEAD^)",
     );
 
-    let pull = world.try_out(&[workflow]).await;
+    let files = ["docs/a/x.md", "docs/b/y.md", "src/z.c"].map(|path| lockstep_fake_github::Change::file(path, ""));
+
+    let pull = world.try_out(&[&files[..], &[workflow]].concat()).await;
 
     world.gate(&pull, "success").await;
-    assert_has(&world.log(&pull.head(), "a").await, &["counts 1 3 6 NOTES\n"]);
+    let sparse = "sparse cone/NOTES cone/docs/a/x.md listed/docs/a/x.md listed/docs/b/y.md\n";
+    assert_has(&world.log(&pull.head(), "a").await, &["counts 1 3 6 NOTES\n", sparse]);
     world.finish().await;
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use lockstep_protocol::Secret;
+use lockstep_protocol::{DEFAULT_STALL_TIMEOUT, Secret};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -37,6 +37,9 @@ pub struct Config {
     /// How long a step has between SIGINT and SIGKILL. SIGTERM comes after three quarters of it.
     #[serde(with = "humantime_serde")]
     pub stop_grace: Duration,
+    /// How long a piece of a toolchain or artifact may be silent before it is asked for again.
+    #[serde(with = "humantime_serde")]
+    pub stall_timeout: Duration,
     /// How long output may wait before it is sent to the server.
     #[serde(with = "humantime_serde")]
     pub log_interval: Duration,
@@ -79,6 +82,7 @@ impl Default for Config {
             env: BTreeMap::new(),
             cache_size: ByteSize::gib(20),
             stop_grace: Duration::from_secs(10),
+            stall_timeout: DEFAULT_STALL_TIMEOUT,
             log_interval: Duration::from_millis(500),
         }
     }

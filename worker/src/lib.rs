@@ -3,9 +3,19 @@
 mod actions;
 mod config;
 mod job;
+mod probe;
 mod sandbox;
 mod worker;
 
 pub use config::{Config, Isolation, Mount};
-pub use sandbox::{LAUNCHER_ARGUMENT, launch};
+pub use job::Toolchain;
+pub use sandbox::INTERNAL_ARGUMENT;
 pub use worker::{NoSandbox, Worker};
+
+/// What the program does when a worker has started it inside a sandbox, with these words after [`INTERNAL_ARGUMENT`].
+pub fn serve_worker(mut arguments: impl Iterator<Item = std::ffi::OsString>) -> anyhow::Result<()> {
+    match arguments.next() {
+        Some(question) => probe::answer(question.as_ref()),
+        None => sandbox::launch(),
+    }
+}

@@ -27,6 +27,8 @@ pub(crate) struct Machine {
     /// The variables that a job starts from.
     pub variables: BTreeMap<String, String>,
     pub jobs_directory: PathBuf,
+    /// Whether a sandbox can have overlays, which takes bubblewrap 0.11 and Linux 5.11.
+    pub has_overlays: bool,
 }
 
 pub struct Worker {
@@ -48,7 +50,7 @@ impl Worker {
     /// Prepares the data directory, and proves that a sandbox starts before any job depends on it.
     pub async fn start(mut config: Config) -> Result<Self> {
         config.validate()?;
-        let client = Client::new(&config.server)?;
+        let client = Client::with_stall_timeout(&config.server, config.stall_timeout)?;
         let drops_root = config.isolation == Isolation::Bubblewrap && rustix::process::geteuid().is_root();
         let account = drops_root.then_some(Owner { uid: config.job_uid, gid: config.job_gid });
         config.data = prepare(&config.data, account)
@@ -63,9 +65,13 @@ impl Worker {
         fs::create_dir(&jobs_directory).with_context(|| format!("cannot create {}", jobs_directory.display()))?;
 
         let (mirrors, variables) = (Mirrors::new(config.data.join("git")), variables(&config));
-        let machine = Arc::new(Machine { config, cache, mirrors, account, variables, jobs_directory });
-        job::try_sandbox(&machine).await.context(NoSandbox)?;
-        Ok(Self { machine, client })
+        let has_overlays = config.isolation != Isolation::None;
+        let mut machine = Machine { config, cache, mirrors, account, variables, jobs_directory, has_overlays };
+        if job::try_sandbox(&machine).await.is_err() {
+            machine.has_overlays = false;
+            job::try_sandbox(&machine).await.context(NoSandbox)?;
+        }
+        Ok(Self { machine: Arc::new(machine), client })
     }
 
     /// Runs jobs until `stop`, which hands those under way back to the server.

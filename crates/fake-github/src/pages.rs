@@ -5,7 +5,8 @@ use axum::http::StatusCode;
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde::Deserialize;
 
 use crate::git::DEFAULT_BRANCH;
@@ -68,7 +69,7 @@ async fn pull_page(Extension(github): Extension<FakeGithub>, path: PullPath) -> 
         @for run in &checks { (check(run)) }
         h2 { "Comments" }
         @for comment in &record.comments {
-            article id={ "issuecomment-" (comment.id) } { strong { (comment.user) } pre { (comment.body) } }
+            article id={ "issuecomment-" (comment.id) } { strong { (comment.user) } (markdown(&comment.body)) }
         }
         form method="post" action={ (pull.html_url()) "/comments" } {
             (user_field(&github))
@@ -144,15 +145,36 @@ fn state_name(state: &PullState) -> &'static str {
 }
 
 fn check(run: &CheckRun) -> Markup {
-    // Another scheme, such as `javascript:`, would run as code.
-    let link = run.details_url.as_ref().filter(|url| url.starts_with("http://") || url.starts_with("https://"));
+    let link = run.details_url.as_ref().filter(|url| is_web_address(url));
     html! {
         article {
             strong { (run.name) } " · " (run.conclusion.as_ref().unwrap_or(&run.status))
             @if let Some(link) = link { " · " a href=(link) { "Details" } }
-            @if !run.title.is_empty() { p { (run.title) } pre { (run.summary) } }
+            @if !run.title.is_empty() { details open[run.conclusion.as_deref() != Some("success")] { summary { (run.title) } (markdown(&run.summary)) } }
         }
     }
+}
+
+/// Another scheme, such as `javascript:`, would run as code.
+fn is_web_address(url: &str) -> bool {
+    url.starts_with("http://") || url.starts_with("https://")
+}
+
+/// HTML in it is shown as text, but for comments, which GitHub hides too.
+fn markdown(text: &str) -> Markup {
+    let harmless = Parser::new_ext(text, Options::ENABLE_TABLES).map(|event| match event {
+        Event::Html(html) if html.starts_with("<!--") => Event::SoftBreak,
+        Event::Html(html) | Event::InlineHtml(html) => Event::Text(html),
+        Event::Start(Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id }) => {
+            let dest_url = if is_web_address(&dest_url) { dest_url } else { "#".into() };
+            Event::Start(Tag::Link { link_type, dest_url, title, id })
+        }
+        Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
+        other => other,
+    });
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, harmless);
+    PreEscaped(html)
 }
 
 fn user_field(github: &FakeGithub) -> Markup {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AttemptId, AttemptState, Conclusion, DecisionId, EventKind, FindingKind, JobConclusion, JobId, JobState,
-    Publication, RunId, Sha, Stage, StepEnvironment, StepReport, TestStepId,
+    Publication, RepositoryId, Resolution, RunId, Sha, Stage, StepEnvironment, StepReport, TestStepId,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +28,10 @@ pub struct RunSummary {
     pub commit: Option<Sha>,
     /// There is none while the run is under way.
     pub conclusion: Option<Conclusion>,
+    /// A gatekeeper has excused something in it.
+    pub excused: bool,
+    /// Its pull request or commit on GitHub.
+    pub link: Option<String>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }
@@ -66,8 +70,43 @@ pub struct JobDetail {
     /// All that its test steps probed.
     pub features: Features,
     pub tests: Vec<TestStep>,
-    pub publications: Vec<Publication>,
+    pub publications: Vec<Published>,
     pub attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Published {
+    #[serde(flatten)]
+    pub publication: Publication,
+    /// When its files were given up. The record of it stays.
+    pub expired_at: Option<Timestamp>,
+}
+
+/// A stored toolchain, and where it is from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredToolchain {
+    pub repository: RepositoryId,
+    pub run: RunSummary,
+    pub publication: Publication,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolchainQuery {
+    /// `owner/name`. It may be left out on a server that has one public repository.
+    pub repository: Option<String>,
+    /// `run:12`, `pr:34`, a branch, a tag or a commit.
+    pub of: String,
+    pub name: String,
+}
+
+/// All that is on record of where a test step ran.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EnvironmentRecord {
+    pub worker: String,
+    pub image: String,
+    #[serde(flatten)]
+    pub variables: StepEnvironment,
+    pub libraries: Vec<Resolution>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

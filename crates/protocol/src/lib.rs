@@ -3,14 +3,16 @@
 mod client;
 mod history;
 mod ids;
+mod linking;
 mod report;
 mod secret;
 mod states;
 mod work;
 
-pub use client::{ApiError, Client, ClientError, Lease};
+pub use client::{ApiError, Client, ClientError, DEFAULT_STALL_TIMEOUT, Lease, Store};
 pub use history::*;
 pub use ids::*;
+pub use linking::*;
 pub use report::*;
 pub use secret::Secret;
 pub use states::*;

@@ -1,6 +1,6 @@
 //! The facts that a worker reports when a job ends. Only the server turns them into findings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use lockstep_abi::Library;
@@ -8,7 +8,7 @@ use lockstep_results::StepResults;
 use lockstep_store::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{Publication, Stage, StepOutcome};
+use crate::{CacheEntry, Linking, Publication, Stage, StepOutcome};
 
 pub const MAX_REPORT_BYTES: usize = 256 << 20;
 
@@ -18,9 +18,19 @@ pub struct Report {
     pub steps: Vec<StepReport>,
     pub outputs: IndexMap<String, String>,
     pub publications: Vec<Publication>,
-    /// For each published toolchain, by name, the libraries that the policy watches.
-    pub libraries: BTreeMap<String, Libraries>,
+    pub caches: Vec<CacheEntry>,
+    /// For each published toolchain, by name.
+    pub models: BTreeMap<String, ToolchainModel>,
     pub tests: Vec<TestReport>,
+}
+
+/// What later toolchains are compared with. It outlives the toolchain's files.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ToolchainModel {
+    /// The libraries whose ABI the policy watches.
+    pub watched: Libraries,
+    /// The file names of all libraries in its `lib` directories.
+    pub library_names: BTreeSet<String>,
 }
 
 /// Libraries by their path in a toolchain.
@@ -34,6 +44,11 @@ pub enum Ending {
     Finished,
     /// The job failed outside any step.
     Failed(String),
+    /// A toolchain's programs can't start on this worker, so no later step ran.
+    CannotStart {
+        toolchain: String,
+        cause: String,
+    },
     TimedOut,
     Cancelled,
     /// The worker could not do its part. The job is not to blame, and is tried again.
@@ -81,4 +96,5 @@ pub struct TestReport {
     pub suite: String,
     pub stage: Stage,
     pub results: StepResults,
+    pub linking: Linking,
 }

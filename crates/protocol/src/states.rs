@@ -73,6 +73,7 @@ words! {
     /// In the order in which a summary tells them: causes before their effects.
     FindingKind as "kebab-case" {
         Infrastructure,
+        Environment,
         FeatureLost,
         AbiBreak,
         PipelineChanged,

@@ -12,6 +12,9 @@ use crate::{JobId, RepositoryId, Secret, Sha};
 /// The most log that one request carries, before compression.
 pub const MAX_LOG_CHUNK_BYTES: usize = 4 << 20;
 
+/// What a toolchain is called where a workflow gives it no name.
+pub const DEFAULT_TOOLCHAIN: &str = "default";
+
 /// The longest that the server keeps a claim or a heartbeat waiting. Proxies often cut at 60 s.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
@@ -38,13 +41,41 @@ pub struct Assignment {
     pub inputs: Vec<Input>,
     /// File name patterns of the libraries whose exports are reported when a toolchain is published.
     pub abi_libraries: Vec<String>,
+    /// Directories that leave PATH and LD_LIBRARY_PATH once a toolchain is installed.
+    pub drop_directories: Vec<String>,
+    pub persistent: Option<Persistent>,
     pub max_log_bytes: u64,
+}
+
+/// The job's pool has a directory that outlives jobs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Persistent {
+    pub pool: String,
+    /// Only a trusted branch's job may leave anything there for others.
+    pub keeps_writes: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheQuery {
+    /// Entries with other paths are not the same cache, whatever their key.
+    pub paths: Digest,
+    /// The key, then the restore keys.
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheEntry {
+    pub paths: Digest,
+    pub key: String,
+    pub tree: Digest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
     /// The name of the job that published it.
     pub job: String,
+    /// For another run's toolchain, the `from:` that asks for it.
+    pub from: Option<String>,
     pub publication: Publication,
 }
 
@@ -73,10 +104,19 @@ pub struct Layout {
     pub lib: Vec<String>,
     /// `{root}` in a value stands for the installed toolchain's root.
     pub env: BTreeMap<String, String>,
+    /// A second path at which jobs find it.
+    pub at: Option<String>,
+    /// The programs that have to be able to start wherever it is installed.
+    pub programs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Heartbeat {
     /// Why the job has to stop, if it has to.
     pub cancel: Option<String>,
+}
+
+/// Whether a shell would take it as a variable's name, and nothing more.
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -12,14 +12,38 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use crate::error::{Doing, Fault, Result, within};
 use crate::namespace::Namespace;
 use crate::transfer::unblock;
-use crate::{Digest, MAX_DIGESTS_PER_CALL, MAX_PACK_BYTES, Tree, pack};
+use crate::{Digest, MAX_DIGESTS_PER_CALL, MAX_PACK_BYTES, pack};
 
 const PARALLEL_READS: usize = 8;
+
+/// A stored pack's or manifest's name. It is random, not a digest: the same bytes that are sent again get a new one,
+/// so deleting what nothing refers to can never hit a newer upload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId(pub [u8; 16]);
+
+impl ObjectId {
+    fn random() -> Self {
+        Self(rand::random())
+    }
+}
+
+impl std::fmt::Display for ObjectId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Object {
+    pub id: ObjectId,
+    pub bytes: u64,
+    pub stored_at: std::time::SystemTime,
+}
 
 /// Where a chunk's record lies in a stored pack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Location {
-    pub pack: Digest,
+    pub pack: ObjectId,
     pub offset: u64,
     pub length: u64,
 }
@@ -41,9 +65,9 @@ impl Depot {
     /// Verifies every chunk, then stores the pack as it came.
     pub async fn put_pack(&self, namespace: &str, pack: Bytes) -> Result<Vec<(Digest, Location)>> {
         let namespace = Namespace::new(namespace)?;
-        let received = pack.clone();
-        let (name, locations) = unblock(move || locate(&received)).await?;
-        self.objects.put(&pack_path(&namespace, name), pack.into()).await.map_err(Fault::Storage)?;
+        let (received, id) = (pack.clone(), ObjectId::random());
+        let locations = unblock(move || locate(&received, id)).await?;
+        self.objects.put(&path(&namespace, id), pack.into()).await.map_err(Fault::Storage)?;
         Ok(locations)
     }
 
@@ -53,7 +77,7 @@ impl Depot {
         within("the request", chunks.len(), MAX_DIGESTS_PER_CALL, "chunks")?;
         let mut size = pack::HEADER_BYTES;
         // For each stored pack, the ranges to read and where each goes in the answer.
-        let mut reads: HashMap<Digest, (Vec<_>, Vec<usize>)> = HashMap::new();
+        let mut reads: HashMap<ObjectId, (Vec<_>, Vec<usize>)> = HashMap::new();
         for (_, Location { pack, offset, length }) in chunks {
             let (ranges, positions) = reads.entry(*pack).or_default();
             ranges.push(*offset..offset.saturating_add(*length));
@@ -66,7 +90,7 @@ impl Depot {
         answer.resize(size, 0);
         let mut reads = stream::iter(reads)
             .map(|(pack, (ranges, positions))| {
-                let path = pack_path(&namespace, pack);
+                let path = path(&namespace, pack);
                 async move { self.objects.get_ranges(&path, &ranges).await.map(|records| (records, positions)) }
             })
             .buffer_unordered(PARALLEL_READS);
@@ -78,38 +102,66 @@ impl Depot {
         Ok(answer.into())
     }
 
-    /// Stores a valid manifest and returns its [`Tree::digest`]. The caller checks that its chunks are here.
-    pub async fn put_manifest(&self, namespace: &str, manifest: Bytes) -> Result<Digest> {
-        let namespace = Namespace::new(namespace)?;
-        let received = manifest.clone();
-        let tree = unblock(move || Ok(Tree::decode(&received)?.digest())).await?;
-        self.objects.put(&manifest_path(&namespace, tree), manifest.into()).await.map_err(Fault::Storage)?;
-        Ok(tree)
+    /// Reads stored records back, and returns the chunks whose record is gone or no longer right.
+    pub async fn find_damage(&self, namespace: &str, chunks: &[(Digest, Location)]) -> Result<Vec<(Digest, Location)>> {
+        let mut damaged = Vec::new();
+        for run in chunks.chunk_by(|(_, a), (_, b)| a.pack == b.pack) {
+            let (stored, run) = (self.get(namespace, run[0].1.pack).await?.unwrap_or_default(), run.to_vec());
+            let is_damaged =
+                move |(digest, place): &(Digest, Location)| !holds(&stored, *digest, place).unwrap_or(false);
+            damaged.extend(unblock(move || Ok(run.into_iter().filter(is_damaged).collect::<Vec<_>>())).await?);
+        }
+        Ok(damaged)
     }
 
-    pub async fn get_manifest(&self, namespace: &str, tree: Digest) -> Result<Option<Bytes>> {
-        match self.objects.get(&manifest_path(&Namespace::new(namespace)?, tree)).await {
+    /// Stores bytes as they are. This is for manifests, which the caller has decoded.
+    pub async fn put(&self, namespace: &str, bytes: Bytes) -> Result<ObjectId> {
+        let id = ObjectId::random();
+        self.objects.put(&path(&Namespace::new(namespace)?, id), bytes.into()).await.map_err(Fault::Storage)?;
+        Ok(id)
+    }
+
+    pub async fn get(&self, namespace: &str, id: ObjectId) -> Result<Option<Bytes>> {
+        match self.objects.get(&path(&Namespace::new(namespace)?, id)).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => Ok(Some(found.map_err(Fault::Storage)?.bytes().await.map_err(Fault::Storage)?)),
         }
     }
+
+    pub async fn list(&self, namespace: &str) -> Result<Vec<Object>> {
+        let listing = self.objects.list(Some(&Path::from(Namespace::new(namespace)?.as_str())));
+        let describe = |meta: object_store::ObjectMeta| {
+            let id = ObjectId(u128::from_str_radix(meta.location.filename()?, 16).ok()?.to_be_bytes());
+            Some(Object { id, bytes: meta.size, stored_at: meta.last_modified.into() })
+        };
+        let objects = listing.try_filter_map(|meta| std::future::ready(Ok(describe(meta))));
+        Ok(objects.try_collect().await.map_err(Fault::Storage)?)
+    }
+
+    pub async fn delete(&self, namespace: &str, id: ObjectId) -> Result<()> {
+        match self.objects.delete(&path(&Namespace::new(namespace)?, id)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            deleted => Ok(deleted.map_err(Fault::Storage)?),
+        }
+    }
 }
 
-/// Verifies a pack, and gives its name and its chunks' places.
-fn locate(pack: &[u8]) -> Result<(Digest, Vec<(Digest, Location)>)> {
+/// Verifies a pack, and gives its chunks' places.
+fn locate(pack: &[u8], id: ObjectId) -> Result<Vec<(Digest, Location)>> {
     let mut reader = pack::Reader::new(pack)?;
-    let name = Digest::of(pack);
     let mut locations = Vec::new();
     while let Some(pack::Record { digest, range, .. }) = reader.next()? {
-        locations.push((digest, Location { pack: name, offset: range.start as u64, length: range.len() as u64 }));
+        locations.push((digest, Location { pack: id, offset: range.start as u64, length: range.len() as u64 }));
     }
-    Ok((name, locations))
+    Ok(locations)
 }
 
-fn pack_path(namespace: &Namespace, pack: Digest) -> Path {
-    Path::from_iter([namespace.as_str(), "packs", &pack.to_string()])
+fn holds(stored: &[u8], digest: Digest, place: &Location) -> Option<bool> {
+    let record = stored.get(place.offset as usize..)?.get(..place.length as usize)?;
+    let alone = [&pack::header(1), record].concat();
+    Some(pack::Reader::new(&alone).ok()?.next().ok()??.digest == digest)
 }
 
-fn manifest_path(namespace: &Namespace, tree: Digest) -> Path {
-    Path::from_iter([namespace.as_str(), "trees", &tree.to_string()])
+fn path(namespace: &Namespace, id: ObjectId) -> Path {
+    Path::from_iter([namespace.as_str(), &id.to_string()])
 }

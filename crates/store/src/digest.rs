@@ -22,6 +22,10 @@ impl Digest {
         Digest(bytes)
     }
 
+    pub fn of_reader(reader: impl std::io::Read) -> std::io::Result<Digest> {
+        Ok(Digest(blake3::Hasher::new().update_reader(reader)?.finalize().into()))
+    }
+
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }

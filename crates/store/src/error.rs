@@ -32,7 +32,7 @@ pub(crate) enum Fault {
     InTheWay(PathBuf),
     #[error("{what} arrived damaged {attempts} times ({cause}): check the network and the server's storage")]
     Damaged { what: String, attempts: usize, cause: String },
-    #[error("the cache {0:?} is in use by another process: give each worker a directory of its own")]
+    #[error("the cache {0:?} is in use by another process: wait for it, or use another directory")]
     CacheInUse(PathBuf),
     #[error("can't {action} {path:?}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
@@ -47,6 +47,10 @@ pub(crate) enum Fault {
 }
 
 impl Error {
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(*self.0, Fault::Damaged { .. })
+    }
+
     /// True when the sender or the job is at fault, so that trying again with the same input can't help.
     pub fn is_bad_input(&self) -> bool {
         use Fault::*;

@@ -19,7 +19,7 @@ mod tree;
 
 pub use artifact::{Owner, download, upload};
 pub use cache::Cache;
-pub use depot::{Depot, Location};
+pub use depot::{Depot, Location, Object, ObjectId};
 pub use digest::{Digest, MAX_DIGESTS_PER_CALL, decode_digests, encode_digests};
 pub use error::Error;
 pub use pack::MAX_PACK_BYTES;

@@ -68,6 +68,22 @@ impl Data {
 pub struct Variables(pub(crate) Data);
 
 impl Variables {
+    /// Renders as exactly these values.
+    pub fn literal(values: &IndexMap<String, String>) -> Self {
+        Self(Data::Mapping(
+            values.iter().map(|(name, value)| (name.clone(), Data::Text(Template::literal(value)))).collect(),
+        ))
+    }
+
+    /// Those entries that can be rendered before the job runs.
+    pub(crate) fn foresee(&self, scope: &Scope) -> IndexMap<String, String> {
+        let Data::Mapping(entries) = &self.0 else { return IndexMap::new() };
+        let is_known = |value: &Data| !matches!(value, Data::Text(template) if template.needs_running_job());
+        let known =
+            entries.iter().filter(|(_, value)| is_known(value)).map(|(name, value)| (name.clone(), value.clone()));
+        Self(Data::Mapping(known.collect())).render(scope).unwrap_or_default()
+    }
+
     pub fn render(&self, scope: &Scope) -> Result<IndexMap<String, String>, ExpressionError> {
         let entries = match self.0.evaluate(scope)? {
             Json::Object(entries) => entries,

@@ -60,7 +60,7 @@ impl Job {
         if let Some(problem) = &self.unsupported {
             return Err(problem.clone());
         }
-        let scope = &scope_of(&contexts);
+        let scope = &Scope::new(&contexts);
         let legs = optional(&self.strategy.matrix, |matrix| legs(matrix, scope))?.unwrap_or(vec![Leg::default()]);
         let fail_fast = optional(&self.strategy.fail_fast, |it| it.flag(scope))?.unwrap_or(true);
         let max_parallel = optional(&self.strategy.max_parallel, |it| it.count(scope))?;
@@ -73,7 +73,7 @@ impl Job {
                 json!({"fail-fast": fail_fast, "job-index": index, "job-total": total, "max-parallel": limit});
             contexts.insert("strategy".into(), strategy);
             contexts.insert("matrix".into(), if leg.values.is_empty() { Json::Null } else { leg.values.into() });
-            let scope = &scope_of(&contexts);
+            let scope = &Scope::new(&contexts);
             let labels = optional(&self.runs_on, |runs_on| labels(runs_on, scope))?.unwrap_or_default();
             let continue_on_error = optional(&self.continue_on_error, |it| it.flag(scope))?.unwrap_or(false);
             let spec = self.spec(scope, workflow_env.clone())?;
@@ -90,7 +90,7 @@ impl Job {
 
     /// The name of a job that was never expanded.
     pub fn plain_name(&self, contexts: &Contexts) -> String {
-        let name = (!self.is_named_by_leg()).then(|| self.leg_name(&scope_of(contexts), &[]).ok());
+        let name = (!self.is_named_by_leg()).then(|| self.leg_name(&Scope::new(contexts), &[]).ok());
         name.flatten().unwrap_or_else(|| self.key.clone())
     }
 
@@ -118,11 +118,6 @@ impl Job {
             timeout: optional(&self.timeout_minutes, |it| it.minutes(scope))?.unwrap_or(DEFAULT_TIMEOUT),
         })
     }
-}
-
-/// A scope for everything but conditions, which alone can see the status.
-pub(crate) fn scope_of(contexts: &Contexts) -> Scope<'_> {
-    Scope { contexts, status: Status::Success }
 }
 
 pub(crate) fn legs(matrix: &Data, scope: &Scope) -> Result<Vec<Leg>, String> {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use crate::job::{Job, scope_of};
+use crate::job::Job;
 use crate::{Contexts, JobSpec, Scope, Status, Workflow};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +97,7 @@ impl Run<'_> {
     fn plan(&self, job: &Job) -> Vec<Planned> {
         let contexts = self.contexts_for(job);
         let name = job.plain_name(&contexts);
-        let legs = job.is_wanted(&Scope { contexts: &contexts, status: self.status(job) }).and_then(|wanted| {
+        let legs = job.is_wanted(&Scope { status: self.status(job), ..Scope::new(&contexts) }).and_then(|wanted| {
             if wanted {
                 job.expand(contexts, &self.workflow.env, &self.planned_bytes)
             } else {
@@ -126,7 +126,7 @@ impl Run<'_> {
     fn declines(&self, job: &Job, status: Status) -> bool {
         let Some(condition) = &job.condition else { return status != Status::Success };
         let contexts = self.contexts_for(job);
-        !condition.value.0.reads("needs") && job.is_wanted(&Scope { status, ..scope_of(&contexts) }) == Ok(false)
+        !condition.value.0.reads("needs") && job.is_wanted(&Scope { status, ..Scope::new(&contexts) }) == Ok(false)
     }
 
     fn status(&self, job: &Job) -> Status {

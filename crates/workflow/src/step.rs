@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Contexts, Template, Variables};
+use crate::{Condition, Contexts, Scope, Template, Variables};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobSpec {
@@ -16,6 +16,35 @@ pub struct JobSpec {
     pub steps: Vec<Step>,
     pub outputs: Variables,
     pub timeout: Duration,
+}
+
+/// What can be told of a step that uses a built-in action, before its job runs.
+pub struct Foreseen {
+    /// Without those that depend on the worker or on earlier steps.
+    pub inputs: IndexMap<String, String>,
+    /// If all goes well until then, the step runs, and the job needs it to succeed.
+    pub is_certain: bool,
+}
+
+impl JobSpec {
+    /// The steps that use one of `actions`. `contexts` are those of the run; the job's own are added.
+    pub fn foresee(&self, contexts: &Contexts, actions: &[BuiltIn]) -> Vec<Foreseen> {
+        let foresee = |step: &Step| {
+            let Action::BuiltIn { action, with } = &step.action else { return None };
+            let mut contexts = actions.contains(action).then(|| contexts.clone())?;
+            contexts.extend(self.contexts.clone());
+            let mut env = self.env.clone();
+            contexts.insert("env".to_owned(), serde_json::json!(env));
+            env.extend(step.env.foresee(&Scope::new(&contexts)));
+            contexts.insert("env".to_owned(), serde_json::json!(env));
+            let (scope, condition) = (&Scope::new(&contexts), &step.condition);
+            // An earlier step may export any variable.
+            let runs =
+                !condition.0.needs_running_job() && !condition.0.reads("env") && condition.holds(scope) == Ok(true);
+            Some(Foreseen { inputs: with.foresee(scope), is_certain: runs && step.continue_on_error.is_none() })
+        };
+        self.steps.iter().filter_map(foresee).collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +81,12 @@ pub enum BuiltIn {
     UploadArtifact,
     #[strum(serialize = "actions/download-artifact")]
     DownloadArtifact,
+    #[strum(serialize = "actions/cache")]
+    Cache,
+    #[strum(serialize = "actions/cache/restore")]
+    RestoreCache,
+    #[strum(serialize = "actions/cache/save")]
+    SaveCache,
     #[strum(serialize = "lockstep/publish-toolchain")]
     PublishToolchain,
     #[strum(serialize = "lockstep/install-toolchain")]
@@ -68,11 +103,20 @@ pub(crate) struct Inputs {
 }
 
 impl BuiltIn {
+    /// The values of an input that takes one of a few words.
+    pub(crate) fn choices(self, input: &str) -> Option<&'static [&'static str]> {
+        match (self, input) {
+            (Self::Test, "stage") => Some(&["full", "build-only", "run-only"]),
+            (Self::UploadArtifact, "if-no-files-found") => Some(&["warn", "error", "ignore"]),
+            _ => None,
+        }
+    }
+
     pub(crate) fn inputs(self) -> Inputs {
         let none = Inputs { required: &[], optional: &[], harmless: &[] };
         match self {
             Self::Checkout => Inputs {
-                optional: &["path", "fetch-depth"],
+                optional: &["path", "fetch-depth", "sparse-checkout", "sparse-checkout-cone-mode"],
                 harmless: &["persist-credentials", "clean", "show-progress", "set-safe-directory"],
                 ..none
             },
@@ -82,8 +126,18 @@ impl BuiltIn {
                 harmless: &["retention-days", "compression-level"],
             },
             Self::DownloadArtifact => Inputs { optional: &["name", "path"], ..none },
-            Self::PublishToolchain => Inputs { required: &["path"], optional: &["name", "bin", "lib", "env"], ..none },
-            Self::InstallToolchain => Inputs { optional: &["name"], ..none },
+            Self::PublishToolchain => {
+                Inputs { required: &["path"], optional: &["name", "bin", "lib", "env", "at", "programs"], ..none }
+            }
+            Self::InstallToolchain => Inputs { optional: &["name", "from", "at"], ..none },
+            Self::Cache | Self::RestoreCache => Inputs {
+                required: &["path", "key"],
+                optional: &["restore-keys", "fail-on-cache-miss", "lookup-only"],
+                harmless: &["upload-chunk-size", "enablecrossosarchive"],
+            },
+            Self::SaveCache => {
+                Inputs { required: &["path", "key"], harmless: &["upload-chunk-size", "enablecrossosarchive"], ..none }
+            }
             Self::Test => Inputs { required: &["suite", "run"], optional: &["stage", "results", "log"], ..none },
         }
     }

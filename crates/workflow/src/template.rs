@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::diagnostic::quote;
-use crate::expression::{Evaluator, Expression, ExpressionError, Scope, Status, Term, Value};
+use crate::expression::{Evaluator, Expression, ExpressionError, Function, Scope, Status, Term, Value};
 
 pub(crate) const OPENING: &str = "${{";
 const CLOSING: &str = "}}";
@@ -91,7 +91,7 @@ impl Template {
     }
 
     /// Renders as `text`, even where that looks like an expression.
-    pub(crate) fn literal(text: &str) -> Self {
+    pub fn literal(text: &str) -> Self {
         Self { source: text.replace(OPENING, "${{ '${{' }}").into(), parts: [Part::Text(text.to_owned())].into() }
     }
 
@@ -130,6 +130,12 @@ impl Template {
 
     pub(crate) fn reads(&self, context: &str) -> bool {
         self.terms().any(|(_, term)| matches!(term, Term::Context(name) if name == context))
+    }
+
+    /// Whether its value depends on the worker or on earlier steps.
+    pub(crate) fn needs_running_job(&self) -> bool {
+        let hashes_files = self.terms().any(|(_, term)| matches!(term, Term::Call(Function::HashFiles, _)));
+        hashes_files || ["steps", "runner", "job"].iter().any(|context| self.reads(context))
     }
 
     fn mismatch(&self, wanted: &str, found: &Value) -> ExpressionError {

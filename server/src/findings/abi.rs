@@ -1,7 +1,7 @@
 //! Compares a toolchain's watched libraries with its baseline's.
 
 use lockstep_abi::{Change, ChangeKind, Library, Surface, Verdict};
-use lockstep_protocol::{EventKind, Finding, FindingKind, Libraries};
+use lockstep_protocol::{EventKind, Finding, FindingKind, Libraries, library_stem};
 
 use super::baseline::Found;
 use super::finding;
@@ -17,11 +17,11 @@ pub fn compare(
 ) -> Vec<Finding> {
     let Some(baseline) = found else {
         let is_pull = run.about.event == EventKind::PullRequest;
-        return is_pull.then(|| no_baseline(run, toolchain, libraries)).into_iter().collect();
+        return is_pull.then(|| no_baseline(run, toolchain, libraries.values().collect())).into_iter().collect();
     };
     let since = format!("{} at {}", run.about.branch, baseline.choice.commit.short());
     let mut findings = Vec::new();
-    for (path, old) in baseline.libraries.iter().filter(|(path, _)| policy.watches_library(file_name(path))) {
+    for (path, old) in baseline.model.watched.iter().filter(|(path, _)| policy.watches_library(path)) {
         let name = stem(path);
         match counterpart(libraries, path, old) {
             Some(new) => {
@@ -34,6 +34,15 @@ pub fn compare(
                 findings.push(finding(FindingKind::AbiBreak, name, &[toolchain], message));
             }
         }
+    }
+    // The policy may have begun to watch a library after the baseline was read.
+    let is_unread = |path: &str| {
+        let same = |other: &String| stem(other) == stem(path);
+        baseline.model.library_names.iter().any(same) && !baseline.model.watched.keys().any(same)
+    };
+    let unread: Vec<_> = libraries.iter().filter(|(path, _)| is_unread(path)).map(|(_, library)| library).collect();
+    if !unread.is_empty() && run.about.event == EventKind::PullRequest {
+        findings.push(no_baseline(run, toolchain, unread));
     }
     findings.retain(|finding| !baseline.accepted.contains(&finding.fingerprint));
     findings
@@ -56,7 +65,7 @@ fn file_name(path: &str) -> &str {
 /// `lib/libur_loader.so.0.12.0` is `libur_loader.so`.
 fn stem(path: &str) -> &str {
     let name = file_name(path);
-    name.find(".so.").map_or(name, |at| &name[..at + ".so".len()])
+    library_stem(name).unwrap_or(name)
 }
 
 fn export_removed(change: &Change, library: &str, since: &str) -> Finding {
@@ -73,14 +82,14 @@ fn export_removed(change: &Change, library: &str, since: &str) -> Finding {
     finding(FindingKind::AbiBreak, &change.subject, &[library, &change.kind.to_string()], message)
 }
 
-fn no_baseline(run: &Run, toolchain: &str, libraries: &Libraries) -> Finding {
+fn no_baseline(run: &Run, toolchain: &str, libraries: Vec<&Library>) -> Finding {
     let unchecked = if libraries.is_empty() { "nothing could be compared with it" } else { "its ABI is unchecked" };
     let message = format!(
-        "No commit of {} up to this pull request's base has published this toolchain, so {unchecked}. \
+        "No commit of {} up to this pull request's base has a record of this toolchain's libraries, so {unchecked}. \
          A run on that branch gives later pushes a baseline.",
         run.about.branch
     );
     // An override accepts these exports unchecked, and no others.
-    let exports = serde_json::json!(libraries.values().collect::<Vec<_>>()).to_string();
+    let exports = serde_json::json!(libraries).to_string();
     Finding { blocking: !libraries.is_empty(), ..finding(FindingKind::NoBaseline, toolchain, &[&exports], message) }
 }

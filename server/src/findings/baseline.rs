@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use lockstep_protocol::{Baseline, EventKind, FindingKind, Libraries, RunId, Sha};
+use lockstep_protocol::{Baseline, EventKind, FindingKind, RunId, Sha, ToolchainModel};
 
 use crate::database::{Connection, Packed, Write, plain};
 use crate::queue::Job;
@@ -23,8 +23,8 @@ macro_rules! runs_for_commit {
 
 pub struct Found {
     pub choice: Baseline,
-    pub libraries: Libraries,
-    /// Fingerprints of the breaks that trunk has taken since that toolchain was built. They are not the PR's.
+    pub model: ToolchainModel,
+    /// Fingerprints of the breaks and lost libraries that trunk has taken since that toolchain was built. They are not the PR's.
     pub accepted: HashSet<String>,
 }
 
@@ -39,26 +39,23 @@ pub async fn find(service: &Service, run: &Run, job: &Job, toolchain: &str) -> R
     for (distance, commit) in ancestors.iter().enumerate() {
         // A push built exactly this commit, so it goes first. The job's name only breaks ties.
         let select = sqlx::query_as(concat!(
-            "SELECT runs.id, runs.base_sha, libraries
+            "SELECT runs.id, runs.base_sha, model
              FROM publications JOIN jobs ON jobs.id = publications.job_id JOIN runs ON runs.id = jobs.run_id
-             WHERE publications.name = $3 AND libraries IS NOT NULL AND publications.run_id IN ",
+             WHERE publications.name = $3 AND model IS NOT NULL AND publications.run_id IN ",
             runs_for_commit!(),
             "ORDER BY runs.pull IS NULL DESC, jobs.workflow = $4 DESC, jobs.name = $5 DESC, publications.id DESC LIMIT 1"
         ));
         let select =
             select.bind(run.repository_id).bind(commit).bind(plain(toolchain)).bind(&job.workflow).bind(&job.name);
-        let found: Option<(RunId, Option<Sha>, Packed<Libraries>)> = select.fetch_optional(&mut *connection).await?;
-        let Some((baseline, built_on, Packed(libraries))) = found else { continue };
+        let found: Option<(RunId, Option<Sha>, Packed<ToolchainModel>)> =
+            select.fetch_optional(&mut *connection).await?;
+        let Some((baseline, built_on, Packed(model))) = found else { continue };
 
         // A merged PR's toolchain was built on that PR's base, which may be older than the commit that it counts for.
         let age = built_on.and_then(|base| ancestors.iter().position(|ancestor| *ancestor == base)).unwrap_or(distance);
         let accepted = breaks_in(connection, run, &ancestors[..age]).await?;
         let (toolchain, commit, distance) = (toolchain.to_owned(), commit.clone(), distance.try_into()?);
-        return Ok(Some(Found {
-            choice: Baseline { toolchain, run: baseline, commit, distance },
-            libraries,
-            accepted,
-        }));
+        return Ok(Some(Found { choice: Baseline { toolchain, run: baseline, commit, distance }, model, accepted }));
     }
     Ok(None)
 }
@@ -67,10 +64,11 @@ async fn breaks_in(connection: &mut Connection, run: &Run, commits: &[Sha]) -> R
     let mut fingerprints = HashSet::new();
     for commit in commits {
         let select = sqlx::query_scalar(concat!(
-            "SELECT fingerprint FROM findings WHERE kind = $3 AND run_id IN ",
+            "SELECT fingerprint FROM findings WHERE kind IN ($3, $4) AND run_id IN ",
             runs_for_commit!()
         ));
-        let select = select.bind(run.repository_id).bind(commit).bind(FindingKind::AbiBreak);
+        let select =
+            select.bind(run.repository_id).bind(commit).bind(FindingKind::AbiBreak).bind(FindingKind::Environment);
         fingerprints.extend::<Vec<String>>(select.fetch_all(&mut *connection).await?);
     }
     Ok(fingerprints)

@@ -2,26 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use lockstep_protocol::{Finding, FindingKind, Stage, StepEnvironment, TestStep};
+use lockstep_protocol::{EnvironmentRecord, Finding, FindingKind, Stage};
 use lockstep_results::Features;
 
-use super::{finding, job_finding};
+use super::{differences, finding, job_finding};
 use crate::Policy;
 use crate::queue::Job;
 use crate::runs::Run;
+
+const LINES_SHOWN: usize = 40;
 
 #[derive(Clone)]
 pub struct Probed {
     pub suite: String,
     pub stage: Stage,
     pub features: Option<Features>,
-    pub environment: StepEnvironment,
-}
-
-impl From<TestStep> for Probed {
-    fn from(step: TestStep) -> Self {
-        Self { suite: step.suite, stage: step.stage, features: step.features, environment: step.environment }
-    }
+    pub record: EnvironmentRecord,
 }
 
 impl Probed {
@@ -38,13 +34,25 @@ pub fn compare(policy: &Policy, run: &Run, job: &Job, step: &Probed, earlier: &[
         return Vec::new();
     }
     let builds = build_stages(step, earlier);
-    if step.features.is_none() && builds.iter().any(|build| build.features.is_some()) {
+    let others: BTreeSet<_> =
+        earlier.iter().filter(|other| other.stage == Stage::BuildOnly).map(|other| &*other.suite).collect();
+    if builds.is_empty() && !others.is_empty() {
+        let message = format!(
+            "The run stage in {} has no build stage of the same `suite` to be compared with. The jobs that it needs built: {}.",
+            job.name,
+            Vec::from_iter(others).join(", ")
+        );
+        return vec![job_finding(FindingKind::IncompleteTests, &step.suite, run, job, "build stage", message)];
+    }
+    if step.features.is_none() && !builds.is_empty() {
         let message = format!(
             "The run stage in {} printed no feature notes, so it can't be compared with its build stage. \
              Give lit --param print_features=True, and not -q.",
             job.name
         );
-        return vec![job_finding(FindingKind::IncompleteTests, &step.suite, run, job, "features", message)];
+        let finding = job_finding(FindingKind::IncompleteTests, &step.suite, run, job, "features", message);
+        // A suite may have no notes at all.
+        return vec![Finding { blocking: builds.iter().any(|build| build.features.is_some()), ..finding }];
     }
     let watched = step.all_features().into_iter().filter(|feature| policy.watches_feature(feature));
     let lost = |feature: &str| {
@@ -58,7 +66,7 @@ pub fn compare(policy: &Policy, run: &Run, job: &Job, step: &Probed, earlier: &[
 fn build_stages<'a>(step: &Probed, earlier: &'a [Probed]) -> Vec<&'a Probed> {
     let builds = earlier.iter().filter(|build| build.stage == Stage::BuildOnly && build.suite == step.suite);
     let (same, other): (Vec<_>, _) =
-        builds.partition(|build| build.environment.toolchains == step.environment.toolchains);
+        builds.partition(|build| build.record.variables.toolchains == step.record.variables.toolchains);
     if same.is_empty() { other } else { same }
 }
 
@@ -69,26 +77,45 @@ fn lacks(policy: &Policy, build: &Probed, feature: &str) -> bool {
 }
 
 fn feature_lost(run: &Run, feature: &str, build: &Probed, step: &Probed) -> Finding {
+    let message = format!(
+        "The run stage of {} has it and the build stage did not, so the tests that need it were never built.",
+        step.suite
+    );
     let cause = match build.features {
         Some(_) => {
-            "The environments differ: look for a script or a lit config in the build stage that resets PATH or \
-             LD_LIBRARY_PATH, so that its probe found another copy of the toolchain's libraries."
+            "This is a fault of the environment. A script or a lit config in the build stage may have reset PATH or\n\
+             LD_LIBRARY_PATH, so that a probe found another copy of the toolchain's libraries."
         }
         None => "The build stage printed no feature notes: give lit --param print_features=True, and not -q.",
     };
-    let message = format!(
-        "The run stage of {} has this feature and its build stage did not, so the tests that need it were never \
-         built. {cause}",
-        step.suite
-    );
-    let paths = |stage: &str, environment: &StepEnvironment| {
-        format!(
-            "The {stage} stage started with\n  PATH={}\n  LD_LIBRARY_PATH={}",
-            environment.path, environment.ld_library_path
-        )
-    };
     Finding {
-        evidence: format!("{}\n{}", paths("build", &build.environment), paths("run", &step.environment)),
+        evidence: format!("{cause}\n\n{}", evidence(&build.record, &step.record)),
         ..finding(FindingKind::FeatureLost, feature, &[run.about.head_sha.as_str(), &step.suite], message)
     }
+}
+
+/// The copies that the build stage's probe may have found, and how the two stages' environments differ.
+fn evidence(build: &EnvironmentRecord, run: &EnvironmentRecord) -> String {
+    let copies: BTreeSet<_> = build.libraries.iter().flat_map(|library| &library.other_copies).collect();
+    // A copy on the library path is far likelier to be the culprit than one of the system's.
+    let directories: Vec<_> = build.variables.ld_library_path.split(':').collect();
+    let is_on_path = |copy: &str| {
+        std::path::Path::new(copy)
+            .parent()
+            .is_some_and(|parent| directories.iter().any(|d| parent == std::path::Path::new(d)))
+    };
+    let (on_path, elsewhere): (Vec<_>, Vec<_>) = copies.into_iter().partition(|copy| is_on_path(copy));
+    let mut lines = vec![match on_path.len() + elsewhere.len() {
+        0 => "The build stage could see no other copy of the toolchain's libraries.".to_owned(),
+        number => format!("The build stage could see other copies of the toolchain's libraries ({number}):"),
+    }];
+    lines.extend(on_path.iter().chain(&elsewhere).take(LINES_SHOWN).map(|copy| format!("  {copy}")));
+    lines.push("How the build stage (-) and the run stage (+) differed when they started:".to_owned());
+    for difference in differences(build, run).into_iter().take(LINES_SHOWN) {
+        let sides = [("-", difference.left), ("+", difference.right)];
+        lines.extend(
+            sides.into_iter().filter_map(|(sign, value)| Some(format!("{sign} {}: {}", difference.what, value?))),
+        );
+    }
+    lines.join("\n")
 }

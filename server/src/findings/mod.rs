@@ -1,84 +1,25 @@
 //! Everything that Lockstep has to say of a run. Workers report facts; the findings are made here.
 
 mod abi;
+mod assessment;
 mod baseline;
+mod environment;
 mod failures;
 mod features;
 mod test_steps;
 
 use anyhow::Result;
-use lockstep_protocol::{Baseline, Ending, EventKind, Finding, FindingKind, JobId, Report, RunId};
+use lockstep_protocol::{Finding, FindingKind, JobId, RunId};
 use lockstep_store::Digest;
 
+pub use assessment::{Assessment, assess};
 pub use baseline::{baselines_of, record_merge};
-pub use test_steps::{results_of, test_steps_of};
+pub use environment::{differences, facts};
+pub use test_steps::{record_of, results_of, test_steps_of};
 
 use crate::database::{Connection, Flag, Millis, Write, plain};
-use crate::queue::{self, Attempt, Job};
-use crate::runs::{self, LockedRun, Run};
-use crate::{Service, repositories};
-use test_steps::NewTestStep;
-
-/// What a report amounts to, worked out before the write that stores it.
-#[derive(Default)]
-pub struct Assessment {
-    findings: Vec<Finding>,
-    baselines: Vec<Baseline>,
-    test_steps: Vec<NewTestStep>,
-}
-
-pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Result<Assessment> {
-    let mut assessment = Assessment::default();
-    // What a cancelled job left half done says nothing of the PR.
-    if report.ending == Ending::Cancelled || (report.tests.is_empty() && report.libraries.is_empty()) {
-        return Ok(assessment);
-    }
-    let mut connection = service.database.read().await?;
-    let job = queue::get_job(&mut connection, attempt.job_id).await?;
-    let run = runs::get(&mut connection, job.run_id).await?;
-    let repository = repositories::get(&mut connection, run.repository_id).await?;
-    let jobs = queue::jobs_of(&mut connection, run.id).await?;
-    let mut earlier = test_steps_of(&mut connection, run.id).await?;
-    drop(connection);
-    let policy = service.policy_of(&repository, &run);
-
-    earlier.retain(|step| jobs.iter().any(|other| other.id == step.job && job.needs(other)));
-    let mut earlier: Vec<_> = earlier.into_iter().map(features::Probed::from).collect();
-    for test in &report.tests {
-        let step = NewTestStep::new(attempt, test, &report.steps[test.step])?;
-        let lost = features::compare(policy, &run, &job, &step.probed, &earlier);
-        let failures = failures::assess(&run, &job, test, lost.first());
-        let counts = |finding| Finding { blocking: !job.terms.continue_on_error, ..finding };
-        assessment.findings.extend(lost.into_iter().chain(failures).map(counts));
-        earlier.push(step.probed.clone());
-        assessment.test_steps.push(step);
-    }
-
-    for (toolchain, libraries) in &report.libraries {
-        let found = baseline::find(service, &run, &job, toolchain).await?;
-        let findings = abi::compare(policy, &run, toolchain, libraries, found.as_ref());
-        assessment.findings.extend(findings.into_iter().map(|finding| Finding {
-            job: Some(job.id),
-            // What was pushed is merged already: there is nothing left to decide.
-            blocking: finding.blocking && run.about.event == EventKind::PullRequest,
-            ..finding
-        }));
-        assessment.baselines.extend(found.map(|found| found.choice));
-    }
-    Ok(assessment)
-}
-
-impl Assessment {
-    pub async fn store(self, write: &mut Write, run: &LockedRun) -> Result<()> {
-        for step in self.test_steps {
-            step.insert(write, run).await?;
-        }
-        for baseline in &self.baselines {
-            baseline::record(write, run, baseline).await?;
-        }
-        insert(write, run, &self.findings).await
-    }
-}
+use crate::queue::Job;
+use crate::runs::{LockedRun, Run};
 
 /// A blocking finding. `identity` is all, besides its kind and subject, that an override of it is tied to.
 fn finding(kind: FindingKind, subject: &str, identity: &[&str], message: String) -> Finding {

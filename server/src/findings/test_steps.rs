@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use lockstep_protocol::{JobId, RunId, Stage, StepEnvironment, StepReport, TestReport, TestStep, TestStepId};
+use lockstep_protocol::{
+    EnvironmentRecord, JobId, RunId, Stage, StepEnvironment, StepReport, TestReport, TestStep, TestStepId,
+};
 use lockstep_results::{Code, Features, TestResult};
 
 use super::features::Probed;
@@ -25,7 +27,12 @@ impl NewTestStep {
             suite: plain(&test.suite),
             stage: test.stage,
             features: test.results.features.clone(),
-            environment: step.environment.clone().unwrap_or_default(),
+            record: EnvironmentRecord {
+                worker: attempt.worker.clone(),
+                image: test.linking.image.clone(),
+                variables: step.environment.clone().unwrap_or_default(),
+                libraries: test.linking.libraries.clone(),
+            },
         };
         let (counts, results) = (test.results.counts(), pack(&test.results.tests)?);
         Ok(Self { probed, job: attempt.job_id, pool: attempt.pool.clone(), counts, results })
@@ -33,8 +40,8 @@ impl NewTestStep {
 
     pub async fn insert(self, write: &mut Write, run: &LockedRun) -> Result<()> {
         sqlx::query(
-            "INSERT INTO test_steps (run_id, job_id, suite, stage, pool, features, environment, counts, results)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+            "INSERT INTO test_steps (run_id, job_id, suite, stage, pool, features, environment, counts, results, record)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
         )
         .bind(run.id)
         .bind(self.job)
@@ -42,9 +49,10 @@ impl NewTestStep {
         .bind(self.probed.stage)
         .bind(self.pool)
         .bind(Json(self.probed.features))
-        .bind(Json(self.probed.environment))
+        .bind(Json(&self.probed.record.variables))
         .bind(Json(self.counts))
         .bind(self.results)
+        .bind(pack(&self.probed.record)?)
         .execute(&mut **write)
         .await?;
         Ok(())
@@ -79,6 +87,11 @@ pub async fn test_steps_of(connection: &mut Connection, run: RunId) -> Result<Ve
         counts: row.counts.0,
     };
     Ok(select.bind(run).fetch_all(connection).await?.into_iter().map(step).collect())
+}
+
+pub async fn record_of(connection: &mut Connection, step: TestStepId) -> Result<Option<(RunId, EnvironmentRecord)>> {
+    let select = sqlx::query_as("SELECT run_id, record FROM test_steps WHERE id = $1").bind(step);
+    Ok(select.fetch_optional(connection).await?.map(|(run, Packed(record))| (run, record)))
 }
 
 pub async fn results_of(connection: &mut Connection, step: TestStepId) -> Result<Option<(RunId, Vec<TestResult>)>> {

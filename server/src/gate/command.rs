@@ -38,7 +38,10 @@ fn read_line(line: &str) -> Option<Command> {
     let whole = words.clone();
     Some(match words.next() {
         Some(verb) if verb.trim_end_matches(':').eq_ignore_ascii_case("override") => {
-            Command::Override { reason: text(words) }
+            // The usage line, pasted as it stands, gives no reason.
+            Command::Override {
+                reason: Some(text(words)).filter(|reason: &String| reason != "<reason>").unwrap_or_default(),
+            }
         }
         _ => Command::Unknown { words: text(whole) },
     })

@@ -42,8 +42,9 @@ impl Facts {
 /// Stores the gate's answer after a change to the run, and has GitHub told.
 pub async fn settle(write: &mut Write, run: &LockedRun) -> Result<()> {
     let facts = Facts::load(write, Run::clone(run)).await?;
-    if let Some(conclusion) = facts.verdict().conclusion {
-        run.conclude(write, conclusion).await?;
+    let verdict = facts.verdict();
+    if let Some(conclusion) = verdict.conclusion {
+        run.conclude(write, conclusion, !verdict.overridden.is_empty()).await?;
     }
     write.wake(Topic::Progress);
     outbox::touch(write, run.repository_id, &Subject::Commit(run.about.event, run.about.head_sha.clone())).await

@@ -17,6 +17,7 @@ fn run() -> Run {
     let about = About {
         event: EventKind::PullRequest,
         pull: Some(1),
+        git_ref: "refs/pull/1/merge".into(),
         branch: "main".into(),
         title: "A change".into(),
         author: "author".into(),
@@ -27,7 +28,17 @@ fn run() -> Run {
         warnings: Json::default(),
     };
     let (id, repository_id, created_at) = (RunId(1), RepositoryId(1), Millis::now());
-    Run { id, repository_id, about, retired: false, cancelled: None, conclusion: None, created_at, ended_at: None }
+    Run {
+        id,
+        repository_id,
+        about,
+        retired: false,
+        cancelled: None,
+        conclusion: None,
+        excused: false,
+        created_at,
+        ended_at: None,
+    }
 }
 
 fn job(id: i64, conclusion: Option<JobConclusion>, explained: bool) -> Job {

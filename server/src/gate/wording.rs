@@ -54,7 +54,10 @@ impl Verdict<'_> {
         Some(match (must_fix, self.blocking.is_empty()) {
             (false, true) => return None,
             (true, true) => "Fix what is listed below, and push again.".to_owned(),
-            (true, false) => format!("Fix what failed, and push again. The findings block the merge too. {lift}"),
+            (true, false) => format!(
+                "Fix what failed, and push again: an override does not excuse a job that left work undone. \
+                 The findings block the merge too. {lift}"
+            ),
             (false, false) if may_fix => format!("The findings below block the merge: fix them and push again. {lift}"),
             (false, false) => format!("The findings below block the merge, and may well be intended. {lift}"),
         })
@@ -67,7 +70,7 @@ impl Verdict<'_> {
         let others = [
             (self.facts.run.about.problems.len(), "set-up error"),
             (failed, "failed job"),
-            (self.blocking_jobs.len() - failed, "unfinished job"),
+            (self.blocking_jobs.len() - failed, "stopped job"),
         ];
         let all = others.into_iter().chain(kinds.into_iter().map(|(kind, number)| (number, noun(kind))));
         all.filter(|(number, _)| *number > 0)
@@ -79,6 +82,7 @@ impl Verdict<'_> {
 fn noun(kind: FindingKind) -> &'static str {
     match kind {
         FindingKind::Infrastructure => "infrastructure fault",
+        FindingKind::Environment => "environment fault",
         FindingKind::FeatureLost => "lost feature",
         FindingKind::AbiBreak => "ABI break",
         FindingKind::PipelineChanged => "pipeline change",

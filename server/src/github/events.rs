@@ -48,6 +48,8 @@ impl Envelope {
             key: format!("github:{}", self.repository.id),
             name: self.repository.full_name.clone(),
             url: self.repository.clone_url.clone(),
+            web_url: Some(self.repository.html_url.clone()).filter(|url| url.starts_with("http")),
+            default_branch: self.repository.default_branch.clone(),
             private: self.repository.private,
             installation: Some(self.installation.id),
         }
@@ -59,6 +61,8 @@ pub struct Repository {
     pub id: i64,
     pub full_name: String,
     clone_url: String,
+    html_url: String,
+    default_branch: String,
     private: bool,
 }
 

@@ -3,7 +3,7 @@
 use axum::extract::{Path, Query, State};
 use axum::routing::get;
 use axum::{Json, Router};
-use lockstep_protocol::{RunDetail, RunId, RunSummary, TestStepId};
+use lockstep_protocol::{EnvironmentRecord, RunDetail, RunId, RunSummary, TestStepId};
 use lockstep_results::TestResult;
 
 use super::Paging;
@@ -15,6 +15,7 @@ pub fn routes() -> Routes {
         .route("/runs", get(list))
         .route("/runs/{id}", get(run))
         .route("/test-steps/{id}/results", get(results))
+        .route("/test-steps/{id}/environment", get(environment))
 }
 
 async fn list(State(service): Shared, Query(paging): Query<Paging>) -> HttpResult<Json<Vec<RunSummary>>> {
@@ -23,6 +24,10 @@ async fn list(State(service): Shared, Query(paging): Query<Paging>) -> HttpResul
 
 async fn run(State(service): Shared, Path(id): Path<RunId>) -> HttpResult<Json<RunDetail>> {
     super::detail(&service, id).await.map(Json)
+}
+
+async fn environment(State(service): Shared, Path(id): Path<TestStepId>) -> HttpResult<Json<EnvironmentRecord>> {
+    Ok(Json(super::environment(&service, id).await?.1))
 }
 
 async fn results(State(service): Shared, Path(id): Path<TestStepId>) -> HttpResult<Json<Vec<TestResult>>> {

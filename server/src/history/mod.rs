@@ -5,7 +5,9 @@ mod api;
 use std::collections::HashMap;
 
 use anyhow::Result;
-use lockstep_protocol::{Attempt, FindingDetail, JobDetail, Publication, RunDetail, RunId, RunSummary, TestStep};
+use lockstep_protocol::{
+    Attempt, EnvironmentRecord, FindingDetail, JobDetail, Published, RunDetail, RunId, RunSummary, TestStep, TestStepId,
+};
 use lockstep_results::Features;
 
 pub use api::routes;
@@ -16,7 +18,7 @@ use crate::http::{HttpError, HttpResult};
 use crate::queue::{self, Job};
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
-use crate::{Service, findings};
+use crate::{Service, findings, trees};
 
 pub const PAGE_SIZE: usize = 50;
 
@@ -40,19 +42,17 @@ pub async fn visible_run(connection: &mut Connection, id: Option<RunId>) -> Http
 
 /// One page of runs, newest first.
 pub async fn list(service: &Service, before: Option<RunId>) -> Result<Vec<RunSummary>> {
-    #[derive(sqlx::FromRow)]
-    struct Row {
-        #[sqlx(flatten)]
-        run: Run,
-        name: String,
-    }
     let select = sqlx::query_as(
-        "SELECT runs.*, repositories.name FROM runs JOIN repositories ON repositories.id = repository_id
+        "SELECT runs.* FROM runs JOIN repositories ON repositories.id = repository_id
          WHERE private = 0 AND runs.id < $1 ORDER BY runs.id DESC LIMIT $2",
     );
     let select = select.bind(before.unwrap_or(RunId(i64::MAX))).bind(i64::try_from(PAGE_SIZE)?);
-    let rows: Vec<Row> = select.fetch_all(&mut *service.database.read().await?).await?;
-    Ok(rows.into_iter().map(|row| summary(&row.run, row.name)).collect())
+    let connection = &mut *service.database.read().await?;
+    let runs: Vec<Run> = select.fetch_all(&mut *connection).await?;
+    let public = repositories::public(connection).await?;
+    let summarise =
+        |run: &Run| Some(summary(run, public.iter().find(|repository| repository.id == run.repository_id)?));
+    Ok(runs.iter().filter_map(summarise).collect())
 }
 
 pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
@@ -60,13 +60,13 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
     let (run, repository) = visible_run(connection, Some(id)).await?;
     let facts = Facts::load(connection, run).await?;
     let tests = findings::test_steps_of(connection, id).await?;
-    let publications = queue::publications_of(connection, id).await?;
+    let publications = trees::publications_of(connection, id).await?;
     let mut jobs = Vec::new();
     for job in &facts.jobs {
         let tests = tests.iter().filter(|step| step.job == job.id).cloned().collect();
         let published = publications.iter().filter(|(publisher, _)| *publisher == job.id);
         let attempts = queue::attempts_of(connection, job.id).await?.into_iter().map(attempt).collect();
-        jobs.push(job_detail(job, tests, published.map(|(_, publication)| publication.0.clone()).collect(), attempts));
+        jobs.push(job_detail(job, tests, published.map(|(_, publication)| publication.clone()).collect(), attempts));
     }
 
     let verdict = facts.verdict();
@@ -79,7 +79,7 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
     Ok(RunDetail {
         headline: verdict.headline(),
         advice: verdict.advice(service.policy_of(&repository, &facts.run)),
-        summary: summary(&facts.run, repository.name),
+        summary: summary(&facts.run, &repository),
         problems: facts.run.about.problems.0.clone(),
         warnings: facts.run.about.warnings.0.clone(),
         jobs,
@@ -89,11 +89,23 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
     })
 }
 
-fn summary(run: &Run, repository: String) -> RunSummary {
+pub async fn environment(service: &Service, step: TestStepId) -> HttpResult<(RunId, EnvironmentRecord)> {
+    let connection = &mut *service.database.read().await?;
+    let found = findings::record_of(connection, step).await?;
+    visible_run(connection, found.as_ref().map(|(run, _)| *run)).await?;
+    found.ok_or_else(|| HttpError::not_found("there is no such test step"))
+}
+
+pub fn summary(run: &Run, repository: &Repository) -> RunSummary {
     let about = run.about.clone();
     RunSummary {
         id: run.id,
-        repository,
+        repository: repository.name.clone(),
+        excused: run.excused,
+        link: repository.web_url.as_ref().map(|url| match about.pull {
+            Some(pull) => format!("{url}/pull/{pull}"),
+            None => format!("{url}/commit/{}", about.head_sha),
+        }),
         event: about.event,
         pull: about.pull,
         branch: about.branch,
@@ -108,7 +120,7 @@ fn summary(run: &Run, repository: String) -> RunSummary {
     }
 }
 
-fn job_detail(job: &Job, tests: Vec<TestStep>, publications: Vec<Publication>, attempts: Vec<Attempt>) -> JobDetail {
+fn job_detail(job: &Job, tests: Vec<TestStep>, publications: Vec<Published>, attempts: Vec<Attempt>) -> JobDetail {
     let mut features = Features::default();
     tests.iter().filter_map(|step| step.features.as_ref()).for_each(|probed| features.merge(probed));
     let job = job.clone();

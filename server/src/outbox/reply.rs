@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use lockstep_protocol::DecisionId;
 
 use super::markdown::{Document, code, describe};
-use crate::gate::{self, count};
-use crate::{Service, findings};
+use crate::gate::{self, Facts, count};
+use crate::{Service, runs};
 
 pub struct Reply {
     pub pull: i64,
@@ -34,7 +34,10 @@ pub async fn load(service: &Service, decision: DecisionId) -> Result<Reply> {
             "An ABI break or a pipeline change stays accepted over later pushes for as long as it is the same. \
              Test results are accepted for this commit only. Anything new blocks again.",
         );
-        let mut covered = findings::findings_of(connection, run, None).await?;
+        let run = runs::get(connection, run).await?;
+        let facts = Facts::load(connection, run).await?;
+        document.paragraph(&format!("The gate now says: **{}**", facts.verdict().headline()));
+        let mut covered = facts.findings;
         let named: std::collections::HashSet<_> = decision.fingerprints.iter().collect();
         covered.retain(|finding| named.contains(&finding.fingerprint));
         document.section("It covers", covered.iter().map(describe));

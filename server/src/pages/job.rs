@@ -1,9 +1,10 @@
 use std::collections::BTreeSet;
 
-use lockstep_protocol::{Attempt, Content, JobDetail, StepOutcome, StepReport, TestStep};
+use bytesize::ByteSize;
+use lockstep_protocol::{Attempt, Content, JobDetail, Published, StepOutcome, StepReport, TestStep};
 use maud::{Markup, html};
 
-use super::{badge, duration, seconds};
+use super::{badge, duration, seconds, time};
 
 pub fn render(job: &JobDetail) -> Markup {
     html! {
@@ -13,13 +14,14 @@ pub fn render(job: &JobDetail) -> Markup {
             @if let Some(message) = &job.message { p.message { (message) } }
             @for attempt in &job.attempts { (attempt_block(attempt)) }
             @for step in &job.tests { (test_block(step)) }
-            @for publication in &job.publications {
+            @for Published { publication, expired_at } in &job.publications {
                 p {
                     @match publication.content {
                         Content::Toolchain(_) => "Published the toolchain ",
                         Content::Artifact { .. } => "Uploaded the artifact ",
                     }
-                    code { (publication.name) } ": " (publication.files) " files, " (publication.bytes) " bytes"
+                    code { (publication.name) } ": " (publication.files) " files, " (ByteSize(publication.bytes))
+                    @if let Some(at) = expired_at { " " (badge("expired")) " " (time(*at)) }
                 }
             }
         }
@@ -71,6 +73,8 @@ fn test_block(step: &TestStep) -> Markup {
                 @for (code, number) in &step.counts { (number) " " (code) " · " }
                 a href={ "/api/v1/test-steps/" (step.id) "/results" } { "Each test, as JSON" }
             }
+            dt { "Environment" }
+            dd { a href={ "/test-steps/" (step.id) } { "Its libraries, and how it differs from another step's" } }
             dt { "Features" }
             @match &step.features {
                 Some(features) => {

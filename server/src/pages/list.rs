@@ -20,10 +20,10 @@ pub fn render(runs: &[RunSummary]) -> Markup {
                                 a href={ "/runs/" (run.id) } { (run.title) }
                                 div.quiet { (run.repository) " · " (event(run)) }
                             }
-                            td { code { (run.head.short()) } }
+                            td.nowrap { code { (run.head.short()) } }
                             td { (run.author) }
-                            td { (time(run.created_at)) }
-                            td { (duration(run.created_at, run.ended_at)) }
+                            td.nowrap { (time(run.created_at)) }
+                            td.nowrap { (duration(run.created_at, run.ended_at)) }
                         }
                     }
                 }

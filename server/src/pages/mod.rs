@@ -1,5 +1,6 @@
 //! The list of runs and the page of a run. maud escapes all text, and the pages have no script.
 
+mod environment;
 mod job;
 mod list;
 mod run;
@@ -12,16 +13,17 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use jiff::Timestamp;
-use lockstep_protocol::{RunId, RunSummary};
+use lockstep_protocol::{Conclusion, RunId, RunSummary, TestStepId};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::history::{self, Paging};
-use crate::http::{HttpResult, Routes, Shared};
+use crate::http::{HttpError, HttpResult, Routes, Shared};
 
 pub fn routes() -> Routes {
     Router::new()
         .route("/", get(list_page))
         .route("/runs/{id}", get(run_page))
+        .route("/test-steps/{id}", get(environment_page))
         .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css")], include_str!("style.css"))))
 }
 
@@ -30,13 +32,35 @@ async fn list_page(State(service): Shared, Query(paging): Query<Paging>) -> Http
     Ok(page("Runs", runs.iter().any(|run| run.conclusion.is_none()), list::render(&runs)))
 }
 
-async fn run_page(State(service): Shared, Path(id): Path<RunId>) -> Response {
-    match history::detail(&service, id).await {
-        Ok(run) => page(&run.summary.title, run.summary.conclusion.is_none(), run::render(&run)).into_response(),
-        Err(error) => {
-            let body = html! { h1 { "Run " (id) " can't be shown" } p { "The cause: " (error.message) "." } };
-            (error.status, page("No run", false, body)).into_response()
-        }
+async fn run_page(State(service): Shared, Path(id): Path<RunId>) -> Result<Markup, ErrorPage> {
+    let run = history::detail(&service, id).await.map_err(ErrorPage)?;
+    Ok(page(&run.summary.title, run.summary.conclusion.is_none(), run::render(&run)))
+}
+
+#[derive(serde::Deserialize)]
+struct Comparison {
+    against: Option<TestStepId>,
+}
+
+async fn environment_page(
+    State(service): Shared,
+    Path(step): Path<TestStepId>,
+    Query(comparison): Query<Comparison>,
+) -> Result<Markup, ErrorPage> {
+    let mut sides = Vec::new();
+    for step in [step].into_iter().chain(comparison.against) {
+        let (run, record) = history::environment(&service, step).await.map_err(ErrorPage)?;
+        sides.push(environment::Side { step, run: history::detail(&service, run).await.map_err(ErrorPage)?, record });
+    }
+    Ok(page("Environment", false, environment::render(&sides[0], sides.get(1))))
+}
+
+struct ErrorPage(HttpError);
+
+impl IntoResponse for ErrorPage {
+    fn into_response(self) -> Response {
+        let body = html! { h1 { "This page can't be shown" } p { "The cause: " (self.0.message) "." } };
+        (self.0.status, page("Not shown", false, body)).into_response()
     }
 }
 
@@ -66,7 +90,11 @@ fn badge(state: impl Display) -> Markup {
 }
 
 fn run_badge(run: &RunSummary) -> Markup {
-    run.conclusion.map_or_else(|| badge("running"), badge)
+    match run.conclusion {
+        None => badge("running"),
+        Some(Conclusion::Success) if run.excused => badge("excused"),
+        Some(conclusion) => badge(conclusion),
+    }
 }
 
 fn event(run: &RunSummary) -> Markup {

@@ -14,6 +14,7 @@ pub fn render(run: &RunDetail) -> Markup {
         p.quiet {
             (summary.repository) " · " (event(summary)) " · by " (summary.author) " · " (time(summary.created_at))
             " · " (duration(summary.created_at, summary.ended_at))
+            @if let Some(link) = &summary.link { " · " a href=(link) { "On GitHub" } }
         }
         section.verdict {
             h2 { (run_badge(summary)) " " (run.headline) }

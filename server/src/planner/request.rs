@@ -69,6 +69,10 @@ impl RunRequest {
         About {
             event,
             pull,
+            git_ref: match &self.trigger {
+                Trigger::Pull(pull) => format!("refs/pull/{}/merge", pull.number),
+                Trigger::Push { git_ref, .. } => git_ref.clone(),
+            },
             branch: self.trigger.branch().to_owned(),
             title: title.clone(),
             author: author.clone(),
@@ -81,9 +85,10 @@ impl RunRequest {
     }
 
     pub(super) fn contexts(&self, run: &Run) -> Contexts {
-        let (git_ref, head_ref, base_ref) = match &self.trigger {
-            Trigger::Pull(pull) => (format!("refs/pull/{}/merge", pull.number), &*pull.head_branch, &*pull.base_branch),
-            Trigger::Push { git_ref, .. } => (git_ref.clone(), "", ""),
+        let git_ref = &run.about.git_ref;
+        let (head_ref, base_ref) = match &self.trigger {
+            Trigger::Pull(pull) => (&*pull.head_branch, &*pull.base_branch),
+            Trigger::Push { .. } => ("", ""),
         };
         let mut event = self.payload.clone();
         // Scripts compare against this commit, so it has to be the base that was merged, not the one GitHub last saw.

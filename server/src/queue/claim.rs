@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use lockstep_protocol::{Assignment, AttemptState, Claim, Input, JobId, JobState, LONGEST_WAIT, RunId};
+use lockstep_protocol::{Assignment, AttemptState, Claim, Input, JobId, JobState, LONGEST_WAIT, Persistent, RunId};
 use serde_json::json;
 
 use super::attempts::{self, Attempt};
@@ -12,7 +12,7 @@ use super::jobs;
 use crate::database::{Millis, Topic};
 use crate::http::{HttpError, HttpResult, Shared, bearer_token};
 use crate::planner::Pipeline;
-use crate::{Service, repositories, runs};
+use crate::{Service, repositories, runs, toolchains, trees};
 
 const MAX_WORKER_NAME_BYTES: usize = 100;
 const MIN_LEASE_TOKEN_BYTES: usize = 32;
@@ -102,12 +102,12 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
     spec.contexts["github"]["job"] = json!(job.key);
     spec.contexts["github"]["workflow"] = json!(workflow.map(|workflow| workflow.name));
 
-    let mut inputs = Vec::new();
+    let mut inputs = toolchains::loans_of(connection, run.id).await?;
     if !job.terms.ancestors.is_empty() {
         let others = jobs::jobs_of(connection, run.id).await?;
-        for (publisher, publication) in jobs::publications_of(connection, run.id).await? {
+        for (publisher, published) in trees::publications_of(connection, run.id).await? {
             if let Some(needed) = others.iter().find(|other| other.id == publisher && job.needs(other)) {
-                inputs.push(Input { job: needed.name.clone(), publication: publication.0 });
+                inputs.push(Input { job: needed.name.clone(), from: None, publication: published.publication });
             }
         }
     }
@@ -122,6 +122,11 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
         spec,
         inputs,
         abi_libraries: policy.abi_libraries.iter().map(|pattern| pattern.as_str().to_owned()).collect(),
-        max_log_bytes: service.config.limits.log_bytes,
+        drop_directories: policy.drop_directories.clone(),
+        persistent: service.config.pools.get(&attempt.pool).filter(|pool| pool.persistent).map(|_| Persistent {
+            pool: attempt.pool.clone(),
+            keeps_writes: policy.trusts(&run.about.git_ref, &repository.default_branch),
+        }),
+        max_log_bytes: service.config.limits.log_size.as_u64(),
     })
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use lockstep_protocol::{JobConclusion, JobId, JobState, Publication, RunId};
+use lockstep_protocol::{JobConclusion, JobId, JobState, RunId};
 use lockstep_workflow::{Ended, JobResult, JobSpec};
 use serde::{Deserialize, Serialize};
 
@@ -184,10 +184,4 @@ pub(super) async fn spec_of(connection: &mut Connection, job: JobId) -> Result<J
     let Packed(spec) =
         sqlx::query_scalar("SELECT spec FROM jobs WHERE id = $1").bind(job).fetch_one(connection).await?;
     Ok(spec)
-}
-
-/// Oldest first.
-pub async fn publications_of(connection: &mut Connection, run: RunId) -> Result<Vec<(JobId, Json<Publication>)>> {
-    let select = sqlx::query_as("SELECT job_id, publication FROM publications WHERE run_id = $1 ORDER BY id");
-    Ok(select.bind(run).fetch_all(connection).await?)
 }

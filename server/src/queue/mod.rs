@@ -15,7 +15,7 @@ use axum::routing::{get, post, put};
 use lockstep_protocol::MAX_REPORT_BYTES;
 
 pub use attempts::{Attempt, Leased, attempts_of};
-pub use jobs::{Job, get_job, jobs_of, publications_of};
+pub use jobs::{Job, get_job, jobs_of};
 pub use reaper::reap;
 pub use schedule::{advance, cancel_run};
 

@@ -1,17 +1,15 @@
 //! A job's one report: its facts are stored, judged, and followed by the run's next jobs, all in one write.
 
-use anyhow::Result;
 use axum::extract::State;
-use lockstep_protocol::{AttemptState, Content, Ending, JobConclusion, Report, StepReport};
+use lockstep_protocol::{AttemptState, Ending, JobConclusion, Report, StepReport};
 
 use super::attempts::{self, Caller, too_late};
 use super::jobs::{self, Job, Outcome};
 use super::reaper::recover;
 use super::schedule::advance;
-use crate::database::{Json, Write, pack, plain};
 use crate::findings::{self, Assessment};
 use crate::http::{HttpError, HttpResult, Shared};
-use crate::runs;
+use crate::{runs, trees};
 
 pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): axum::Json<Report>) -> HttpResult<()> {
     let attempt = &caller.attempt;
@@ -43,7 +41,8 @@ pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): 
         recover(&mut write, &service.config, &run, attempt, &cause).await?;
     } else {
         let mut job = jobs::get_job(&mut write, attempt.job_id).await?;
-        store_publications(&mut write, &job, &report).await?;
+        trees::publish(&mut write, &job, &report).await?;
+        trees::save_caches(&mut write, &run, &report.caches).await?;
         assessment.store(&mut write, &run).await?;
         let outcome = outcome(&job, report);
         tracing::info!(run = %run.id, job = job.name, conclusion = %outcome.conclusion, "a job ended");
@@ -51,26 +50,6 @@ pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): 
         advance(&mut write, &service.config, &run).await?;
     }
     Ok(write.commit().await?)
-}
-
-async fn store_publications(write: &mut Write, job: &Job, report: &Report) -> Result<()> {
-    for publication in &report.publications {
-        let libraries = match publication.content {
-            Content::Toolchain(_) => report.libraries.get(&publication.name).map(pack).transpose()?,
-            Content::Artifact { .. } => None,
-        };
-        sqlx::query(
-            "INSERT INTO publications (run_id, job_id, name, publication, libraries) VALUES ($1, $2, $3, $4, $5)",
-        )
-        .bind(job.run_id)
-        .bind(job.id)
-        .bind(plain(&publication.name))
-        .bind(Json(publication))
-        .bind(libraries)
-        .execute(&mut **write)
-        .await?;
-    }
-    Ok(())
 }
 
 fn outcome(job: &Job, report: Report) -> Outcome {
@@ -81,6 +60,10 @@ fn outcome(job: &Job, report: Report) -> Outcome {
             Outcome { explained: tests_explain(&report), ..Outcome::new(JobConclusion::Failure, describe(step)) }
         }
         (Ending::Failed(cause) | Ending::Abandoned(cause), _) => Outcome::new(JobConclusion::Failure, cause.clone()),
+        (Ending::CannotStart { toolchain, cause }, _) => Outcome::new(
+            JobConclusion::Failure,
+            format!("Set-up error: the toolchain \"{toolchain}\" can't start on its worker. {cause}"),
+        ),
         (Ending::TimedOut, _) => {
             Outcome::new(JobConclusion::TimedOut, "It ran past its timeout-minutes, and was stopped.".to_owned())
         }

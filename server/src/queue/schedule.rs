@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use lockstep_protocol::{JobConclusion, JobState};
-use lockstep_workflow::{Ended, Plan, Planned, Progress, Workflow};
+use lockstep_workflow::{Contexts, Ended, Plan, Planned, Progress, Workflow};
 
 use super::jobs::{self, Job, NewJob, Outcome, Terms};
 use crate::database::Write;
 use crate::planner::Pipeline;
 use crate::runs::LockedRun;
-use crate::{Config, gate};
+use crate::{Config, gate, toolchains};
 
 /// Call it in the write that made the change, so that a run with no unfinished job is always a finished run.
 pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Result<()> {
@@ -26,7 +26,7 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
                     break;
                 }
                 for planned in next {
-                    schedule.create(&workflow, planned).await?;
+                    schedule.create(&workflow, &pipeline.contexts, planned).await?;
                 }
             }
         }
@@ -54,13 +54,17 @@ struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
-    async fn create(&mut self, workflow: &Workflow, planned: Planned) -> Result<()> {
+    async fn create(&mut self, workflow: &Workflow, contexts: &Contexts, planned: Planned) -> Result<()> {
         let mut terms = Terms { ancestors: planned.ancestors, ..Terms::default() };
         let (spec, outcome) = match planned.plan {
             Plan::Run { labels, spec, fail_fast, max_parallel, continue_on_error } => {
-                let unknown = self.config.pools_for(&labels).is_empty().then(|| no_pool(self.config, &labels));
+                let obstacle = if self.config.pools_for(&labels).is_empty() {
+                    Some(no_pool(self.config, &labels))
+                } else {
+                    toolchains::borrow_for(self.write, self.run, &spec, contexts).await?
+                };
                 terms = Terms { labels, fail_fast, max_parallel, continue_on_error, ..terms };
-                (Some(spec), unknown.map(|message| Outcome::new(JobConclusion::Failure, message)))
+                (Some(spec), obstacle.map(|message| Outcome::new(JobConclusion::Failure, message)))
             }
             Plan::Skipped => (None, Some(Outcome::new(JobConclusion::Skipped, None))),
             Plan::Blocked { by } => {

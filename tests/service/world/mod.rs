@@ -3,19 +3,20 @@
 mod barrier;
 mod process;
 pub mod samples;
+mod settings;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use lockstep_fake_github::{Change, CheckRun, FakeGithub, Limits, Membership, Options, Pull, Repository, Visibility};
 use lockstep_protocol::{Client, JobDetail, RunDetail, Secret};
-use sqlx::Connection;
 use tempfile::TempDir;
 
 pub use barrier::Barrier;
 pub use process::{Ended, Process, lockstep};
+use settings::{create_database, merge, start_server, usual_settings};
 
 pub const GATE: &str = "lockstep / gate";
 pub const BRANCH: &str = "lockstep / branch";
@@ -110,6 +111,17 @@ impl World {
         self.directory.path().join(name)
     }
 
+    /// The files of the server's store.
+    pub fn stored_files(&self) -> Vec<(PathBuf, u64)> {
+        let entries = walkdir::WalkDir::new(self.path("server/store")).into_iter().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        files.filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?.len()))).collect()
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.stored_files().iter().map(|(_, bytes)| bytes).sum()
+    }
+
     pub fn barrier(&self, name: &str) -> Barrier {
         Barrier::new(&self.shared.join(name))
     }
@@ -122,6 +134,16 @@ impl World {
 
     /// A worker whose life is the story's business. It is named `<pool>-<number>`.
     pub async fn worker(&mut self, pool: &str, settings: &str) -> Process {
+        self.worker_through(lockstep(&[]), pool, settings).await
+    }
+
+    /// `command` is `lockstep`, or something that starts it with the arguments that follow.
+    pub async fn worker_through(
+        &mut self,
+        mut command: tokio::process::Command,
+        pool: &str,
+        settings: &str,
+    ) -> Process {
         self.workers_started += 1;
         let (name, lit) = (format!("{pool}-{}", self.workers_started), from_scripts("TEST_LIT_HOME"));
         let (url, token, data, shared) = (&self.url, pool_token(pool), self.path(&name), &self.shared);
@@ -136,7 +158,8 @@ impl World {
         // Inside what jobs see, as /etc is on a real machine.
         let file = self.shared.join(format!("{name}.toml"));
         std::fs::write(&file, all.to_string()).unwrap();
-        let worker = Process::start(&name, lockstep(&["worker", "--config"]).arg(file).env("A_WORKER_SECRET", "kept"));
+        let worker =
+            Process::start(&name, command.args(["worker", "--config"]).arg(file).env("A_WORKER_SECRET", "kept"));
         worker.says("waiting for jobs").await;
         worker
     }
@@ -232,48 +255,6 @@ pub fn blocking(run: &RunDetail) -> Vec<String> {
         standing.map(|detail| format!("{} {}", detail.finding.kind, detail.finding.subject)).collect();
     findings.sort();
     findings
-}
-
-fn usual_settings(github: &FakeGithub, directory: &Path) -> toml::Table {
-    let (app, key, data) = (github.app(), directory.join("app.pem"), directory.join("server"));
-    std::fs::write(&key, &app.private_key_pem).unwrap();
-    let pool =
-        |name: &str| format!("{name} = {{ labels = ['Linux', '{name}'], token = {:?} }}", pool_token(name).expose());
-    let (id, secret, api, pools) =
-        (app.id, app.webhook_secret, github.api_url(), ["build", "cuda", "pvc"].map(pool).join(", "));
-    let text = format!(
-        "listen = '127.0.0.1:0'\ndata = {data:?}\npools = {{ {pools} }}
-         github = {{ api_url = {api:?}, app_id = {id}, private_key_file = {key:?}, webhook_secret = {secret:?} }}
-         policy = [{{ repository = 'example/*', gatekeepers = 'example/gatekeepers' }}]
-         timing = {{ write_interval = '0s', first_retry = '10ms', last_retry = '100ms' }}"
-    );
-    text.parse().unwrap()
-}
-
-fn merge(into: &mut toml::Table, over: toml::Table) {
-    for (key, value) in over {
-        match (into.get_mut(&key), value) {
-            (Some(toml::Value::Table(inner)), toml::Value::Table(value)) => merge(inner, value),
-            (_, value) => drop(into.insert(key, value)),
-        }
-    }
-}
-
-async fn start_server(directory: &Path, settings: &toml::Table) -> (Process, String) {
-    let file = directory.join("server.toml");
-    std::fs::write(&file, settings.to_string()).unwrap();
-    let server = Process::start("server", lockstep(&["server", "--config"]).arg(file));
-    let url = server.says("listening on ").await.rsplit(' ').next().unwrap().to_owned();
-    (server, url)
-}
-
-async fn create_database() -> String {
-    let url =
-        |name: &str| format!("postgres://lockstep@localhost/{name}?host={}", from_scripts("TEST_POSTGRES_SOCKET"));
-    let name = format!("story_{}", &Secret::random().expose()[..16]);
-    let mut connection = sqlx::PgConnection::connect(&url("postgres")).await.unwrap();
-    sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut connection).await.unwrap();
-    url(&name)
 }
 
 /// For what the API's client doesn't do: pages, and webhooks made by hand.

@@ -52,8 +52,17 @@ impl Process {
         find(&lines.unwrap_or_else(|_| panic!("it ended without saying {text:?}"))).unwrap()
     }
 
+    /// Returns once `is_so` holds, looking again each time that the process says something.
+    pub async fn says_until(&self, is_so: impl Fn() -> bool) {
+        soon(self.lines.clone().wait_for(|_| is_so())).await.unwrap();
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap()
     }
 
     pub async fn kill(&mut self) {

@@ -38,7 +38,7 @@ pub async fn upload(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         Ok(root) => {
             let progress = &Progress::default();
             let pick = move |path: &Path, is_directory| selection.pick(path, is_directory);
-            let upload = lockstep_store::upload(root, pick, job.lease, progress);
+            let upload = lockstep_store::upload(root, pick, &job.lease.store, progress);
             Some(with_progress(&job.log, &format!("Uploaded {name}"), progress, upload).await?)
         }
     };
@@ -66,7 +66,7 @@ pub async fn download(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         let into =
             job.space.create_directory(&directory).map_err(|error| StepError::of_file("create", &directory, error))?;
         let progress = &Progress::default();
-        let download = lockstep_store::download(artifact.tree, into, job.machine.account, job.lease, progress);
+        let download = lockstep_store::download(artifact.tree, into, job.machine.account, &job.lease.store, progress);
         with_progress(&job.log, &format!("Downloaded {name}"), progress, download).await?;
     }
     job.step.outputs.insert("download-path".to_owned(), directory.display().to_string());

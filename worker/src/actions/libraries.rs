@@ -7,13 +7,14 @@ use std::path::Path;
 use anyhow::Context;
 use globset::{GlobBuilder, GlobSet};
 use lockstep_abi::{Library, is_elf};
-use lockstep_protocol::Libraries;
+use lockstep_protocol::{Libraries, library_spellings};
 
 use crate::job::{StepError, StepResult};
 
 /// `root` is an installed toolchain. Links are not followed: each leads to a file that is read under its own name.
 pub fn read(root: &Path, patterns: &[String]) -> StepResult<Libraries> {
-    let globs = patterns.iter().map(|pattern| GlobBuilder::new(pattern).case_insensitive(true).build());
+    let globs =
+        patterns.iter().map(|pattern| GlobBuilder::new(pattern).literal_separator(true).case_insensitive(true).build());
     let watched = globs
         .collect::<Result<Vec<_>, _>>()
         .and_then(GlobSet::new)
@@ -21,10 +22,10 @@ pub fn read(root: &Path, patterns: &[String]) -> StepResult<Libraries> {
     let mut libraries = Libraries::new();
     for entry in walkdir::WalkDir::new(root) {
         let entry = entry.context("cannot list the installed toolchain")?;
-        if !entry.file_type().is_file() || !watched.is_match(entry.file_name()) {
+        let name = entry.path().strip_prefix(root).unwrap_or(entry.path()).display().to_string();
+        if !entry.file_type().is_file() || !library_spellings(&name).any(|spelling| watched.is_match(spelling)) {
             continue;
         }
-        let name = entry.path().strip_prefix(root).unwrap_or(entry.path()).display().to_string();
         // Debuggers' scripts and split debug info are named after their library.
         if let Some(file) =
             open_elf(entry.path()).with_context(|| format!("cannot read {name}"))?.filter(|_| !name.ends_with(".debug"))

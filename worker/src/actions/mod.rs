@@ -1,7 +1,10 @@
 //! The actions that are built into the worker.
 
 mod artifact;
+mod cache;
 mod checkout;
+mod hash_files;
+mod layout;
 mod libraries;
 mod selection;
 mod test;
@@ -15,6 +18,8 @@ use lockstep_store::{Progress, Transfer};
 use lockstep_workflow::BuiltIn;
 use tokio::time::Instant;
 
+pub use toolchain::second_paths;
+
 use crate::job::{Job, Log, StepError, StepResult, Variables};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
@@ -25,6 +30,9 @@ pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: Variables) -> StepR
         BuiltIn::Checkout => checkout::run(job, inputs).await,
         BuiltIn::UploadArtifact => artifact::upload(job, inputs).await,
         BuiltIn::DownloadArtifact => artifact::download(job, inputs).await,
+        BuiltIn::Cache => cache::restore_and_save_later(job, inputs).await,
+        BuiltIn::RestoreCache => cache::restore(job, inputs).await.map(drop),
+        BuiltIn::SaveCache => cache::save(job, inputs).await,
         BuiltIn::PublishToolchain => toolchain::publish(job, inputs).await,
         BuiltIn::InstallToolchain => toolchain::install(job, inputs).await,
         BuiltIn::Test => test::run(job, inputs).await,
@@ -58,6 +66,11 @@ impl Inputs {
         Ok(self.parsed(name, "true or false")?.unwrap_or(false))
     }
 
+    /// Separated by lines, commas or colons.
+    fn list(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.lines(name).flat_map(|line| line.split([',', ':'])).map(str::trim).filter(|text| !text.is_empty())
+    }
+
     fn lines(&self, name: &str) -> impl Iterator<Item = &str> {
         let lines = self.get(name).unwrap_or_default().lines().map(str::trim);
         lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
@@ -86,7 +99,12 @@ impl Kind {
 impl Job<'_> {
     /// What this job and those that it needs have published, oldest first, each with its job's name.
     fn available(&self, kind: Kind) -> impl DoubleEndedIterator<Item = (&str, &Publication)> {
-        let needed = self.assignment.inputs.iter().map(|input| (input.job.as_str(), &input.publication));
+        let needed = self
+            .assignment
+            .inputs
+            .iter()
+            .filter(|input| input.from.is_none())
+            .map(|input| (input.job.as_str(), &input.publication));
         let own = self.report.publications.iter().map(|publication| (self.assignment.name.as_str(), publication));
         needed.chain(own).filter(move |(_, publication)| Kind::of(publication) == kind)
     }

@@ -55,6 +55,11 @@ impl Selection {
         })
     }
 
+    /// `root` holds all that is named.
+    pub fn rooted_at(self, root: &Path) -> Self {
+        Self { root: root.to_owned(), ..self }
+    }
+
     /// `relative` is below the root.
     pub fn pick(&self, relative: &Path, is_directory: bool) -> Pick {
         let path = self.root.join(relative);

@@ -10,6 +10,7 @@ use lockstep_results::{StepResults, read_lit_report, scan_lit_output};
 use super::selection::Selection;
 use super::{Inputs, fail};
 use crate::job::{Job, Script, StepError, StepResult};
+use crate::probe::Question;
 
 /// Each is open while the results are read.
 const MAX_REPORTS: usize = 512;
@@ -23,6 +24,10 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         None => Some(ask_for_reports(job)?),
         Some(_) => None,
     };
+
+    let toolchains = job.environment.toolchains.clone().into_iter().rev().collect();
+    let variables = job.environment.for_step(&job.step.variables);
+    let linking = job.ask(&Question::Linking { toolchains, variables }).await?;
 
     let start = job.log.mark();
     let exit = job.run_script(&script).await;
@@ -46,7 +51,7 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         (Some(cause), 0) => fail(format!("its results are not whole: {cause}")),
         (None, 0) => exit,
     };
-    job.report.tests.push(TestReport { step: job.report.steps.len(), suite, stage, results });
+    job.report.tests.push(TestReport { step: job.report.steps.len(), suite, stage, results, linking });
     verdict
 }
 

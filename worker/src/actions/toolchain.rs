@@ -1,16 +1,17 @@
 //! `lockstep/publish-toolchain` and `lockstep/install-toolchain`. The publisher installs the stored tree just as
 //! every other job does, so the build stage has no environment of its own.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use anyhow::Context;
-use cap_std::fs::Dir;
-use lockstep_protocol::{Content, Layout, Publication};
-use lockstep_store::Progress;
-use path_clean::PathClean;
+use lockstep_protocol::{Assignment, Content, DEFAULT_TOOLCHAIN, Layout, Publication, ToolchainModel};
+use lockstep_store::{Digest, Progress};
+use lockstep_workflow::BuiltIn;
 
+use super::layout::layout;
 use super::{Inputs, Kind, fail, libraries, with_progress};
 use crate::job::{Job, StepError, StepResult, Toolchain, remove_tree};
+use crate::probe::{Question, library_files};
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -21,89 +22,112 @@ pub async fn publish(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let layout = layout(&root, &path, inputs)?;
 
     let (namespace, progress) = (job.assignment.repository.to_string(), &Progress::default());
-    let publish = job.machine.cache.publish(&namespace, root, job.lease, progress);
+    let publish = job.machine.cache.publish(&namespace, root, &job.lease.store, progress);
     let transfer = with_progress(&job.log, &format!("Published {name}"), progress, publish).await?;
-    let tree = transfer.tree;
-    put_in_place(job, name, tree, layout.clone()).await?;
+    put_in_place(job, name, transfer.tree, layout.clone()).await?;
 
-    // From the installed copy, which the job can't change, so these are the exports that later jobs will get.
-    let (installed, patterns) = (job.space.toolchain(name).0, job.assignment.abi_libraries.clone());
-    let read = tokio::task::spawn_blocking(move || libraries::read(&installed, &patterns));
-    job.report.libraries.insert(name.to_owned(), read.await.context("reading the libraries crashed")??);
+    // From the installed copy, which the job can't change, so these are the libraries that later jobs will get.
+    let (installed, patterns, directories) =
+        (job.space.toolchain(name).0, job.assignment.abi_libraries.clone(), layout.lib.clone());
+    let read = tokio::task::spawn_blocking(move || {
+        // A directory that is a link might lead anywhere on the host.
+        let inside = |directory: &String| {
+            installed.join(directory).canonicalize().ok().filter(|real| real.starts_with(&installed))
+        };
+        let files = directories.iter().filter_map(inside).flat_map(|directory| library_files(&directory));
+        let library_names = files.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())).collect();
+        libraries::read(&installed, &patterns).map(|watched| ToolchainModel { watched, library_names })
+    });
+    job.report.models.insert(name.to_owned(), read.await.context("reading the libraries crashed")??);
     job.add_publication(name, &transfer, Content::Toolchain(layout));
     Ok(())
 }
 
 pub async fn install(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let name = name(inputs)?;
-    let Publication { tree, content: Content::Toolchain(layout), .. } = job.find(Kind::Toolchain, name)? else {
+    let publication = match inputs.get("from") {
+        None => job.find(Kind::Toolchain, name)?,
+        Some(from) => {
+            let mut loans = job.assignment.inputs.iter().filter(|input| input.from.as_deref() == Some(from));
+            let Some(loan) = loans.find(|input| input.publication.name == name) else {
+                return fail(format!(
+                    "the server keeps no toolchain {name:?} from {from:?}, or `from` depends on an earlier step: \
+                     it has to be known when the job is created"
+                ));
+            };
+            job.log.say(&format!("The toolchain of {from} is that of {}", loan.job));
+            loan.publication.clone()
+        }
+    };
+    let Publication { tree, content: Content::Toolchain(layout), .. } = publication else {
         return fail(format!("{name:?} is not a toolchain"));
     };
-    put_in_place(job, name, tree, layout).await
+    let at = inputs.get("at").map(str::to_owned).or(layout.at);
+    put_in_place(job, name, tree, Layout { at, ..layout }).await
 }
 
-async fn put_in_place(job: &mut Job<'_>, name: &str, tree: lockstep_store::Digest, layout: Layout) -> StepResult {
+/// The `at:` of each toolchain that the job can be seen to ask for, with that toolchain's name.
+pub fn second_paths(assignment: &Assignment) -> Vec<(String, String)> {
+    let steps = assignment.spec.foresee(&Default::default(), &[BuiltIn::PublishToolchain, BuiltIn::InstallToolchain]);
+    let second_path = |inputs: Inputs| {
+        let name = name(&inputs).ok()?;
+        let mut offers = assignment
+            .inputs
+            .iter()
+            .filter(|input| input.from.as_deref() == inputs.get("from") && input.publication.name == name);
+        let published = offers.find_map(|input| match &input.publication.content {
+            Content::Toolchain(layout) => layout.at.as_deref(),
+            Content::Artifact { .. } => None,
+        });
+        Some((inputs.get("at").or(published)?.to_owned(), name.to_owned()))
+    };
+    steps.into_iter().map(|step| Inputs(step.inputs)).filter_map(second_path).collect()
+}
+
+async fn put_in_place(job: &mut Job<'_>, name: &str, tree: Digest, layout: Layout) -> StepResult {
     let (host, inside) = job.space.toolchain(name);
     if job.environment.toolchains.shift_remove(name).is_some() {
         remove_tree(&host).await?;
     }
     let (namespace, progress) = (job.assignment.repository.to_string(), &Progress::default());
-    let install = job.machine.cache.install(&namespace, tree, &host, job.lease, progress);
+    let install = job.machine.cache.install(&namespace, tree, &host, &job.lease.store, progress);
     let root = inside.display().to_string();
     with_progress(&job.log, &format!("Installed {name} at {root}"), progress, install).await?;
+    if let Some(at) = &layout.at {
+        show_at(job, &job.space.resolve(at), &inside)?;
+    }
 
+    let programs = layout.programs.iter().map(|program| inside.join(program)).collect::<Vec<_>>();
     job.step.outputs.extend([("path".to_owned(), root.clone()), ("digest".to_owned(), tree.to_string())]);
     job.environment.toolchains.insert(name.to_owned(), Toolchain { root, tree, layout });
-    let now = job.environment.record(&job.environment.for_step(&Default::default()));
+    let variables = job.environment.for_step(&Default::default());
+    let now = job.environment.record(&variables);
     job.log.say(&format!("PATH={}\nLD_LIBRARY_PATH={}", now.path, now.ld_library_path));
-    Ok(())
+
+    let obstacles: Vec<String> =
+        if programs.is_empty() { Vec::new() } else { job.ask(&Question::CanStart { programs, variables }).await? };
+    if obstacles.is_empty() {
+        return Ok(());
+    }
+    let cause = obstacles.into_iter().take(5).collect::<Vec<_>>().join("\n");
+    Err(StepError::CannotStart { toolchain: name.to_owned(), cause })
+}
+
+fn show_at(job: &Job<'_>, path: &Path, root: &Path) -> StepResult {
+    job.space.link(path, root, &job.step_file("replaced")).or_else(|error| {
+        fail(format!(
+            "the toolchain can't be put at {}: {error}. `at` has to be inside the workspace, or else known when the \
+             job starts and clear of all that the sandbox shows",
+            path.display()
+        ))
+    })
 }
 
 fn name(inputs: &Inputs) -> StepResult<&str> {
-    let name = inputs.get("name").unwrap_or("default");
+    let name = inputs.get("name").unwrap_or(DEFAULT_TOOLCHAIN);
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c)) && !name.starts_with('.');
     if !is_plain || name.len() > MAX_NAME_BYTES {
         return fail(format!("{name:?} can't name a toolchain: use up to {MAX_NAME_BYTES} letters, digits and -_.+"));
     }
     Ok(name)
-}
-
-fn layout(root: &Dir, path: &Path, inputs: &Inputs) -> StepResult<Layout> {
-    let directories = |input: &str, defaults: &[&str]| -> StepResult<Vec<String>> {
-        if inputs.get(input).is_none() {
-            return Ok(defaults
-                .iter()
-                .filter(|default| root.is_dir(default))
-                .map(|&default| default.to_owned())
-                .collect());
-        }
-        let given =
-            inputs.lines(input).flat_map(|line| line.split([',', ':'])).map(str::trim).filter(|text| !text.is_empty());
-        let check = |text: &str| {
-            let directory = Path::new(text).clean();
-            let is_inside = directory.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-            if is_inside && root.is_dir(&directory) {
-                return Ok(directory.display().to_string());
-            }
-            fail(format!("`{input}` names {text:?}, which is not a directory inside {}", path.display()))
-        };
-        given.map(check).collect()
-    };
-    let variable = |line: &str| match line.split_once('=') {
-        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.trim().to_owned())),
-        _ => fail(format!("`env` has the line {line:?}; write each as NAME=value")),
-    };
-    let layout = Layout {
-        bin: directories("bin", &["bin"])?,
-        lib: directories("lib", &["lib", "lib64"])?,
-        env: inputs.lines("env").map(variable).collect::<StepResult<_>>()?,
-    };
-    // Otherwise the job would go on with the host's compiler, and nobody would be the wiser.
-    if layout.bin.is_empty() && layout.lib.is_empty() {
-        return fail(format!(
-            "{} has no bin, lib or lib64 directory; correct `path`, or give `bin` or `lib`",
-            path.display()
-        ));
-    }
-    Ok(layout)
 }

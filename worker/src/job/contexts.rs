@@ -33,6 +33,12 @@ pub fn describe_machine(contexts: &mut Contexts, machine: &Machine, space: &Spac
         // An inherited one would be read-only, or shared with other jobs.
         variables.insert("TMPDIR".to_owned(), space.tmp().display().to_string());
     }
+    if let Some(directory) = &space.persistent {
+        variables.insert("LOCKSTEP_PERSISTENT".to_owned(), directory.display().to_string());
+        if !machine.config.env.contains_key("CCACHE_DIR") {
+            variables.insert("CCACHE_DIR".to_owned(), directory.join("ccache").display().to_string());
+        }
+    }
     variables.extend(["CI", "LOCKSTEP"].map(|name| (name.to_owned(), "true".to_owned())));
     for context in ["github", "runner"] {
         for (name, value) in contexts[context].as_object().into_iter().flatten() {

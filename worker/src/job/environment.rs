@@ -11,6 +11,7 @@ use super::Variables;
 const PATH: &str = "PATH";
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Toolchain {
     /// As the job sees it.
     pub root: String,
@@ -31,9 +32,18 @@ pub struct Environment {
     pub added_paths: Vec<String>,
     /// By name, oldest first.
     pub toolchains: IndexMap<String, Toolchain>,
+    /// What the policy takes off both lists once there is a toolchain.
+    pub dropped: Vec<String>,
 }
 
 impl Toolchain {
+    /// The variables that it sets, as a job on a machine with these two lists would have them.
+    pub fn environment(self, path: String, library_path: String) -> BTreeMap<String, String> {
+        let host = [(PATH.to_owned(), path), (LIBRARY_PATH.to_owned(), library_path)].into();
+        Environment { host, toolchains: [(String::new(), self)].into(), ..Environment::default() }
+            .for_step(&Variables::new())
+    }
+
     fn variables(&self) -> Variables {
         let own = self.layout.env.iter().map(|(name, value)| (name.clone(), value.replace("{root}", &self.root)));
         own.chain([("LOCKSTEP_TOOLCHAIN".to_owned(), self.root.clone())]).collect()
@@ -60,7 +70,11 @@ impl Environment {
             // it, so that a stage which sets the list still finds all that a stage which doesn't would.
             let settings = weakest_first.iter().rev().filter_map(|layer| layer.get(list));
             let settings = settings.take(if self.toolchains.is_empty() { 1 } else { usize::MAX });
-            let following = added.chain(settings).flat_map(|value| value.split(':')).map(str::to_owned);
+            let following = added
+                .chain(settings)
+                .flat_map(|value| value.split(':'))
+                .filter(|element| !self.drops(element))
+                .map(str::to_owned);
             // An empty element would mean the current directory.
             let elements: IndexSet<_> = leading.chain(following).filter(|element| !element.is_empty()).collect();
             if elements.is_empty() {
@@ -70,6 +84,12 @@ impl Environment {
             }
         }
         variables
+    }
+
+    fn drops(&self, element: &str) -> bool {
+        let element = path_clean::clean(element);
+        !self.toolchains.is_empty()
+            && self.dropped.iter().any(|dropped| element.is_absolute() && element.starts_with(dropped))
     }
 
     /// What is stored of the variables that [`Self::for_step`] gave.
@@ -110,7 +130,7 @@ mod tests {
             added_paths in prop::collection::vec(LIST, 0..3),
         ) {
             let toolchains = [toolchain("old"), toolchain("new")].into();
-            let environment = Environment { host, job, exported, added_paths, toolchains };
+            let environment = Environment { host, job, exported, added_paths, toolchains, dropped: Vec::new() };
             let variables = environment.for_step(&step);
 
             let leading = [(PATH, "/t/new/bin:/t/old/bin"), (LIBRARY_PATH, "/t/new/lib:/t/new/lib64:/t/old/lib:/t/old/lib64")];

@@ -134,7 +134,7 @@ impl Log {
         if text.len() > room {
             let limit = ByteSize(self.max_bytes);
             let cause =
-                format!("Its log passed the limit of {limit}. Print less, or raise the server's limits.log_bytes.");
+                format!("Its log passed the limit of {limit}. Print less, or raise the server's limits.log_size.");
             self.halt.raise(Ending::Failed(cause));
         }
         let text = &text[..text.len().min(room)];

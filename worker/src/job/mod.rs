@@ -3,6 +3,7 @@
 mod contexts;
 mod environment;
 mod log;
+mod persistent;
 mod script;
 mod space;
 mod steps;
@@ -23,6 +24,7 @@ pub use script::Script;
 pub use space::{Space, remove_tree};
 pub use steps::{Job, StepError, StepResult, Variables};
 
+use crate::actions;
 use crate::sandbox::Sandbox;
 use crate::worker::Machine;
 
@@ -100,7 +102,15 @@ async fn execute(
     halt: &Halt,
 ) -> Result<Report> {
     let mirror = machine.mirrors.open(&assignment.repository.to_string()).await?;
-    let space = Space::create(machine, directory, &assignment.repository_name, mirror.path())?;
+    let mut space = Space::create(machine, directory, &assignment.repository_name, mirror.path())?;
+    if let Some(wanted) = &assignment.persistent {
+        let (source, access) =
+            persistent::prepare(machine, &assignment.repository.to_string(), wanted, directory).await?;
+        space.add_persistent(machine, source, access);
+    }
+    for (path, toolchain) in actions::second_paths(&assignment) {
+        space.reserve_link(machine, &path, &toolchain);
+    }
     let (log, sandbox) = open(machine, &space, assignment.max_log_bytes, halt).await?;
     let upload = AbortOnDropHandle::new(tokio::spawn(log.clone().upload(lease.clone(), machine.config.log_interval)));
 
@@ -118,7 +128,7 @@ async fn execute(
 
 async fn open(machine: &Machine, space: &Space, max_log_bytes: u64, halt: &Halt) -> Result<(Arc<Log>, Sandbox)> {
     let (log, output) = Log::open(&space.log_file(), max_log_bytes, machine.account, halt.clone())?;
-    match Sandbox::start(machine, &space.binds(), output).await {
+    match Sandbox::start(machine, &space.binds, output).await {
         Ok(sandbox) => Ok((log, sandbox)),
         Err(error) => {
             let printed = std::io::read_to_string(log.between(0, log.mark())?)?;
@@ -130,8 +140,13 @@ async fn open(machine: &Machine, space: &Space, max_log_bytes: u64, halt: &Halt)
 /// Starts a sandbox like any job's, and closes it.
 pub async fn try_sandbox(machine: &Machine) -> Result<()> {
     let directory = machine.jobs_directory.join("trial");
-    let space = Space::create(machine, &directory, "trial", &directory)?;
-    let (_log, sandbox) = open(machine, &space, u64::MAX, &Halt::default()).await?;
-    sandbox.close().await;
-    remove_tree(&directory).await
+    let mut space = Space::create(machine, &directory, "trial", &directory)?;
+    if machine.has_overlays {
+        space.add_persistent(machine, directory.join("toolchains"), persistent::layer(machine, &directory)?);
+    }
+    let outcome = async {
+        open(machine, &space, u64::MAX, &Halt::default()).await?.1.close().await;
+        Ok(())
+    };
+    outcome.await.and(remove_tree(&directory).await)
 }

@@ -11,7 +11,7 @@ use path_clean::PathClean;
 use rustix::fs::{AtFlags, Gid, OFlags, Uid};
 
 use crate::Isolation;
-use crate::sandbox::Bind;
+use crate::sandbox::{self, Access, Bind};
 use crate::worker::Machine;
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
@@ -21,6 +21,17 @@ struct Place {
     inside: PathBuf,
 }
 
+impl Place {
+    fn new(machine: &Machine, host: PathBuf, inside: &str) -> Self {
+        let inside = if machine.config.isolation == Isolation::None { host.clone() } else { inside.into() };
+        Self { host, inside }
+    }
+
+    fn bind(&self, access: Access) -> Bind {
+        Bind { source: self.host.clone(), inside: self.inside.clone(), access }
+    }
+}
+
 /// Public paths are as the job sees them.
 pub struct Space {
     pub workspace: PathBuf,
@@ -28,6 +39,8 @@ pub struct Space {
     pub home: PathBuf,
     /// Steps' scripts and command files.
     pub control: PathBuf,
+    pub persistent: Option<PathBuf>,
+    pub binds: Vec<Bind>,
     directory: PathBuf,
     writable: [(Place, Dir); 2],
     toolchains: Place,
@@ -37,11 +50,8 @@ pub struct Space {
 
 impl Space {
     pub fn create(machine: &Machine, directory: &Path, repository: &str, mirror: &Path) -> Result<Self> {
-        let place = |host: PathBuf, inside: &str| {
-            let inside = if machine.config.isolation == Isolation::None { host.clone() } else { inside.into() };
-            Place { host, inside }
-        };
-        let writable = |name: &str, inside: &str| -> io::Result<(Place, Dir)> {
+        let place = |host, inside| Place::new(machine, host, inside);
+        let writable = |name: &str, inside: &'static str| -> io::Result<(Place, Dir)> {
             let place = place(directory.join(name), inside);
             std::fs::create_dir_all(&place.host)?;
             let handle = Dir::open_ambient_dir(&place.host, cap_std::ambient_authority())?;
@@ -51,7 +61,9 @@ impl Space {
         let create = || -> io::Result<Self> {
             let (work, tmp) = (writable("work", "/__w")?, writable("tmp", "/tmp")?);
             let root = &work.0.inside;
-            let space = Self {
+            let mut space = Self {
+                persistent: None,
+                binds: vec![work.0.bind(Access::Writable), tmp.0.bind(Access::Writable)],
                 workspace: root.join(repository).join(repository),
                 temp: root.join("_temp"),
                 home: root.join("_home"),
@@ -62,6 +74,7 @@ impl Space {
                 account: machine.account,
                 writable: [work, tmp],
             };
+            space.binds.extend([space.toolchains.bind(Access::ReadOnly), space.mirror.bind(Access::ReadOnly)]);
             std::fs::create_dir(&space.toolchains.host)?;
             for path in [&space.workspace, &space.temp, &space.home, &space.control] {
                 space.create_directory(path)?;
@@ -71,10 +84,40 @@ impl Space {
         create().with_context(|| format!("cannot create the job's directory {}", directory.display()))
     }
 
-    pub fn binds(&self) -> Vec<Bind<'_>> {
-        let writable = self.writable.iter().map(|(place, _)| (place, true));
-        let all = writable.chain([(&self.toolchains, false), (&self.mirror, false)]);
-        all.map(|(place, writable)| Bind { host: &place.host, inside: &place.inside, writable }).collect()
+    pub fn add_persistent(&mut self, machine: &Machine, source: PathBuf, access: Access) {
+        let place = Place::new(machine, source, "/opt/persistent");
+        self.binds.push(place.bind(access));
+        self.persistent = Some(place.inside);
+    }
+
+    /// A running sandbox's root can't change, so a toolchain's second path there is made now, and leads nowhere until
+    /// the toolchain is installed.
+    pub fn reserve_link(&mut self, machine: &Machine, path: &str, toolchain: &str) {
+        let (inside, source) = (self.resolve(path), self.toolchain(toolchain).1);
+        if sandbox::is_vacant(&machine.config, &self.binds, &inside) {
+            self.binds.push(Bind { source, inside, access: Access::Link });
+        }
+    }
+
+    /// Makes `path` lead to `target`. What was there moves to `aside`.
+    pub fn link(&self, path: &Path, target: &Path, aside: &Path) -> io::Result<()> {
+        if self.binds.iter().any(|bind| (&*bind.inside, &*bind.source, &bind.access) == (path, target, &Access::Link)) {
+            return Ok(());
+        }
+        if self.workspace.starts_with(path) || self.control.starts_with(path) {
+            return Err(io::Error::other("the job's own directories are there"));
+        }
+        let ((root, relative), (aside_root, aside)) = (self.locate(path)?, self.locate(aside)?);
+        self.create_directory(path.parent().unwrap_or(path))?;
+        match root.rename(&relative, aside_root, aside) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => root.symlink_contents(target, relative),
+        }
+    }
+
+    /// Holds the workspace, the home and `temp`.
+    pub fn root(&self) -> &Path {
+        &self.writable[0].0.inside
     }
 
     pub fn log_file(&self) -> PathBuf {

@@ -26,11 +26,18 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 pub type Variables = indexmap::IndexMap<String, String>;
 pub type StepResult<T = ()> = Result<T, StepError>;
 
+#[derive(Debug, thiserror::Error)]
 pub enum StepError {
     /// The step's own failure, in words for the PR's author.
+    #[error("{0}")]
     Failed(String),
+    /// It fails the step, and no later step runs.
+    #[error("the toolchain \"{toolchain}\" can't start on this worker. {cause}")]
+    CannotStart { toolchain: String, cause: String },
     /// The worker's or the server's. The job goes back to the queue.
+    #[error("{0:#}")]
     Fault(anyhow::Error),
+    #[error("it was interrupted")]
     Interrupted,
 }
 
@@ -63,6 +70,8 @@ pub struct Job<'a> {
     pub environment: Environment,
     pub report: Report,
     pub step: CurrentStep,
+    /// Steps that actions have added for the job's end. The last one added runs first.
+    pub closing_steps: Vec<Step>,
     contexts: Contexts,
     status: Status,
 }
@@ -73,6 +82,7 @@ pub struct CurrentStep {
     pub variables: Variables,
     pub outputs: Variables,
     pub started_with: Option<StepEnvironment>,
+    pub questions: usize,
     may_fail: bool,
 }
 
@@ -88,7 +98,12 @@ impl<'a> Job<'a> {
     ) -> Result<Self> {
         let mut contexts = std::mem::take(&mut assignment.spec.contexts);
         let host = describe_machine(&mut contexts, machine, &space)?;
-        let environment = Environment { host, job: assignment.spec.env.clone(), ..Environment::default() };
+        let environment = Environment {
+            host,
+            job: assignment.spec.env.clone(),
+            dropped: assignment.drop_directories.clone(),
+            ..Environment::default()
+        };
         let (report, step, status) = (Report::default(), CurrentStep::default(), Status::Success);
         Ok(Self {
             machine,
@@ -101,13 +116,14 @@ impl<'a> Job<'a> {
             environment,
             report,
             step,
+            closing_steps: Vec::new(),
             contexts,
             status,
         })
     }
 
     pub fn scope(&self) -> Scope<'_> {
-        Scope { contexts: &self.contexts, status: self.status }
+        Scope { contexts: &self.contexts, status: self.status, workspace: Some(&self.space) }
     }
 
     pub async fn run_steps(&mut self, halt: &Halt) {
@@ -121,6 +137,7 @@ impl<'a> Job<'a> {
             if let Some(ending) = halted.filter(|ending| *ending != self.report.ending) {
                 self.log.say(match &ending {
                     Ending::Failed(cause) | Ending::Abandoned(cause) => cause,
+                    Ending::CannotStart { .. } => "That is a set-up error, so no later step runs.",
                     Ending::TimedOut => "The job ran past its timeout-minutes.",
                     _ => "The job was cancelled.",
                 });
@@ -128,7 +145,7 @@ impl<'a> Job<'a> {
                 (self.status, deadline) = (Status::Cancelled, Instant::now() + WIND_DOWN);
             }
             let may_go_on = matches!(self.report.ending, Ending::Finished | Ending::Cancelled | Ending::TimedOut);
-            let Some(step) = steps.next().filter(|_| may_go_on) else { return };
+            let Some(step) = steps.next().or_else(|| self.closing_steps.pop()).filter(|_| may_go_on) else { return };
             self.run_step(&step, halt, &mut halts, deadline).await;
         }
     }
@@ -178,9 +195,13 @@ impl<'a> Job<'a> {
         let (outcome, error) = match result {
             Ok(outcome) => (outcome, None),
             Err(StepError::Interrupted) => (StepOutcome::Cancelled, None),
-            Err(StepError::Failed(cause)) => {
-                self.log.say(&format!("Error: {cause}"));
-                (StepOutcome::Failure, Some(cause.chars().take(10 * MAX_NAME_CHARS).collect()))
+            Err(error @ (StepError::Failed(_) | StepError::CannotStart { .. })) => {
+                self.log.say(&format!("Error: {error}"));
+                let cause = error.to_string().chars().take(10 * MAX_NAME_CHARS).collect();
+                if let StepError::CannotStart { toolchain, cause } = error {
+                    halt.raise(Ending::CannotStart { toolchain, cause });
+                }
+                (StepOutcome::Failure, Some(cause))
             }
             Err(StepError::Fault(fault)) => {
                 halt.raise(Ending::Abandoned(format!("{fault:#}")));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Bind;
+use super::{Access, Bind};
 use crate::{Config, Isolation};
 
 const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys"];
@@ -43,7 +43,7 @@ pub fn arguments(config: &Config, binds: &[Bind]) -> Result<Vec<OsString>> {
         arguments.add("--dev-bind", &[Path::new("/dev"); 2]);
         let is_ours = |path: &PathBuf| {
             ["/proc", "/dev"].iter().any(|ours| path == Path::new(ours))
-                || binds.iter().any(|bind| bind.inside.starts_with(path))
+                || binds.iter().any(|bind| bind.access != Access::Link && bind.inside.starts_with(path))
         };
         children("/")?
             .into_iter()
@@ -59,7 +59,15 @@ pub fn arguments(config: &Config, binds: &[Bind]) -> Result<Vec<OsString>> {
         }
     }
     for bind in binds {
-        arguments.add(if bind.writable { "--bind" } else { "--ro-bind" }, &[bind.host, bind.inside]);
+        match &bind.access {
+            Access::ReadOnly => arguments.add("--ro-bind", &[&bind.source, &bind.inside]),
+            Access::Writable => arguments.add("--bind", &[&bind.source, &bind.inside]),
+            Access::Link => arguments.add("--symlink", &[&bind.source, &bind.inside]),
+            Access::Layered { writes, scratch } => {
+                arguments.add("--overlay-src", &[&bind.source]);
+                arguments.add("--overlay", &[writes, scratch, &bind.inside]);
+            }
+        }
     }
     if own_code {
         temporary_directories()?.iter().for_each(|path| arguments.show(path));
@@ -74,6 +82,22 @@ pub fn arguments(config: &Config, binds: &[Bind]) -> Result<Vec<OsString>> {
     config.hide.iter().map(PathBuf::as_path).chain([Path::new(CONFIG_DIRECTORY)]).for_each(|path| arguments.hide(path));
     arguments.add("--remount-ro", &[Path::new("/")]);
     Ok(arguments.words)
+}
+
+/// Whether a link can be put at `path` when a sandbox starts: nothing that the job is shown is in the way.
+pub fn is_vacant(config: &Config, binds: &[Bind], path: &Path) -> bool {
+    let system = SYSTEM.iter().chain(&["/proc", "/dev", "/run"]).map(PathBuf::from);
+    let configured = config
+        .mounts
+        .iter()
+        .map(|mount| &mount.path)
+        .chain(&config.devices)
+        .chain(binds.iter().map(|bind| &bind.inside));
+    let mut taken: Vec<_> = system.chain(configured.cloned()).collect();
+    if config.isolation == Isolation::OwnCode {
+        taken.extend(["/", "/opt"].into_iter().flat_map(children).flatten().filter(|child| child != Path::new("/opt")));
+    }
+    config.isolation != Isolation::None && !taken.iter().any(|other| other.starts_with(path) || path.starts_with(other))
 }
 
 impl Arguments {

@@ -6,7 +6,7 @@ mod launcher;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -17,23 +17,38 @@ use tokio::net::unix::OwnedReadHalf;
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
+pub use bubblewrap::is_vacant;
 pub use launcher::launch;
 
 use crate::Isolation;
 use crate::worker::Machine;
 
-/// The program's first argument when it is to be the launcher: `main` then calls [`launch`].
-pub const LAUNCHER_ARGUMENT: &str = "__launch";
+/// The program's first argument when a worker starts it: `main` then calls [`crate::serve_worker`].
+pub const INTERNAL_ARGUMENT: &str = "__sandbox";
 
 /// The launcher is this very program, handed over as an open file in the place of standard output. So the job's
 /// account needs no path to it, and an upgrade on disk can't put another version on the other end of the socket.
 const LAUNCHER: &str = "/proc/self/fd/1";
 
-/// A host directory of the job's own, and where the job sees it.
-pub struct Bind<'a> {
-    pub host: &'a Path,
-    pub inside: &'a Path,
-    pub writable: bool,
+/// A directory of the job's own, and where the job sees it.
+#[derive(Clone)]
+pub struct Bind {
+    pub source: PathBuf,
+    pub inside: PathBuf,
+    pub access: Access,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Access {
+    ReadOnly,
+    Writable,
+    /// The job can write, but only to a layer of its own.
+    Layered {
+        writes: PathBuf,
+        scratch: PathBuf,
+    },
+    /// `source` is another path inside the sandbox.
+    Link,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -68,7 +83,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Everything that the job prints goes to `output`.
-    pub async fn start(machine: &Machine, binds: &[Bind<'_>], output: OwnedFd) -> Result<Self> {
+    pub async fn start(machine: &Machine, binds: &[Bind], output: OwnedFd) -> Result<Self> {
         let mut command = match machine.config.isolation {
             Isolation::None => Command::new(LAUNCHER),
             _ => {
@@ -82,7 +97,7 @@ impl Sandbox {
         }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let this_program = File::open("/proc/self/exe").context("cannot open the running program")?;
-        command.arg(LAUNCHER_ARGUMENT).env_clear().current_dir("/");
+        command.arg(INTERNAL_ARGUMENT).env_clear().current_dir("/");
         // A group of its own, so that Ctrl-C at the worker's terminal reaches a job only by way of the worker.
         command.process_group(0).stdin(OwnedFd::from(theirs)).stdout(this_program).stderr(output);
         let child = command.spawn().context("cannot start the sandbox's program")?;

@@ -33,14 +33,17 @@ pub(crate) fn fetch_chunks(task: &Task, assembly: &Assembly, remote: &impl Remot
     let received = task.on_lanes(&pack::batches(&wanted, |piece| piece.span.length), |batch: &&[&Piece]| {
         let mut awaited: HashSet<Digest> = batch.iter().map(|piece| piece.chunk).collect();
         let mut received = 0;
-        until_whole("a pack", || {
+        let outcome = until_whole("a pack", || {
             let chunks: Vec<Digest> =
                 batch.iter().map(|piece| piece.chunk).filter(|chunk| awaited.contains(chunk)).collect();
             let pack = task.call(remote.get_pack(&chunks))?;
             received += pack.len() as u64;
             unpack(task, &pack, &mut awaited, assembly)
-        })?;
-        Ok(received)
+        });
+        if outcome.as_ref().is_err_and(Error::is_damage) {
+            task.call(remote.report_damage(&Vec::from_iter(awaited)))?;
+        }
+        outcome.map(|()| received)
     })?;
     Ok(received.iter().sum())
 }

@@ -41,6 +41,9 @@ pub trait Remote: Clone + Send + Sync + 'static {
     /// A pack of exactly these chunks, in any order.
     fn get_pack(&self, chunks: &[Digest]) -> impl Future<Output = Result<Bytes, RemoteError>> + Send;
 
+    /// These chunks kept arriving damaged, so the server's own copies may be.
+    fn report_damage(&self, chunks: &[Digest]) -> impl Future<Output = Result<(), RemoteError>> + Send;
+
     /// Called last, once the server has all of the tree's chunks.
     fn put_manifest(&self, manifest: Bytes) -> impl Future<Output = Result<(), RemoteError>> + Send;
 

@@ -1,4 +1,3 @@
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, File, MetadataExt, OpenOptions, OpenOptionsExt};
@@ -21,7 +20,7 @@ pub(crate) struct Staging<'a> {
 impl<'a> Staging<'a> {
     /// Starts with the tree's directories, which are as private as itself.
     pub fn new(task: &Task, parent: &'a Dir, tree: &'a Tree) -> Result<Staging<'a>> {
-        let name = PathBuf::from(format!(".lockstep-partial-{:016x}", RandomState::new().hash_one(())));
+        let name = PathBuf::from(format!(".lockstep-partial-{:016x}", rand::random::<u64>()));
         let mut private = DirBuilder::new();
         private.mode(0o700);
         parent.create_dir_with(&name, &private).doing("create", &name)?;

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use lockstep_store::{Digest, Location, MAX_DIGESTS_PER_CALL, MAX_PACK_BYTES, decode_digests};
+use lockstep_store::{Digest, Location, MAX_DIGESTS_PER_CALL, MAX_PACK_BYTES, ObjectId, decode_digests};
 
 use crate::folder::*;
 use crate::server::{REPOSITORY, Server};
@@ -55,31 +55,39 @@ async fn dishonest_packs_are_refused_whole() {
 #[tokio::test]
 async fn an_answer_larger_than_a_pack_is_refused() {
     let digest = Digest::of(b"");
-    let chunks = [(digest, Location { pack: digest, offset: 0, length: MIB as u64 }); 10];
+    let chunks = [(digest, Location { pack: ObjectId([0; 16]), offset: 0, length: MIB as u64 }); 10];
     assert_bad_input(Server::new().depot.get_pack(REPOSITORY, &chunks).await, "past the limit");
 }
 
 #[tokio::test]
-async fn a_pack_damaged_on_the_servers_disk_is_an_error_for_the_worker() {
-    let server = Server::new();
-    let tree = server.upload(&Folder::with("a", noise(1, 1000))).await.unwrap().tree;
-    let path = format!("{REPOSITORY}/packs/{}", server.state().index.values().next().unwrap().pack);
+async fn a_pack_damaged_on_the_servers_disk_is_an_error_until_it_is_sent_again() {
+    let (server, source) = (Server::new(), Folder::with("a", noise(1, 1000)));
+    let tree = server.upload(&source).await.unwrap().tree;
+    let path = format!("{REPOSITORY}/{}", server.state().index.values().next().unwrap().pack);
     let mut stored = server.folder.read(&path);
+    server.folder.file(&path, &stored[..500]);
+    assert_fault(server.download(tree, &Folder::new()).await, "storage failed");
     stored[500] ^= 1;
     server.folder.file(&path, &stored);
     assert_fault(server.download(tree, &Folder::new()).await, "does not match its digest");
-    server.folder.file(&path, &stored[..500]);
-    assert_fault(server.download(tree, &Folder::new()).await, "storage failed");
+
+    server.upload(&source).await.unwrap();
+    assert_eq!(server.download(tree, &Folder::new()).await.unwrap().files, 1);
 }
 
 #[tokio::test]
-async fn manifests_are_checked_and_belong_to_one_repository() {
+async fn objects_belong_to_one_repository_and_can_be_listed_and_deleted() {
     let server = Server::new();
-    let tree = server.upload(&Folder::with("a", "a")).await.unwrap().tree;
-    assert_eq!(Digest::of(&server.depot.get_manifest(REPOSITORY, tree).await.unwrap().unwrap()), tree);
-    assert_eq!(server.depot.get_manifest("fork", tree).await.unwrap(), None);
-    assert_bad_input(server.depot.get_manifest("a/b", tree).await, "can't name a store");
-    assert_bad_input(server.depot.put_manifest(REPOSITORY, "junk".into()).await, "the manifest is invalid");
+    let depot = &server.depot;
+    let (first, second) =
+        (depot.put(REPOSITORY, "same".into()).await.unwrap(), depot.put(REPOSITORY, "same".into()).await.unwrap());
+    assert_eq!(depot.get("fork", first).await.unwrap(), None);
+    assert_bad_input(depot.get("a/b", first).await, "can't name a store");
+
+    depot.delete(REPOSITORY, first).await.unwrap();
+
+    let left: Vec<_> = depot.list(REPOSITORY).await.unwrap().iter().map(|object| (object.id, object.bytes)).collect();
+    assert_eq!(left, [(second, 4)]);
 }
 
 #[test]

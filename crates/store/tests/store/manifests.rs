@@ -1,9 +1,9 @@
 //! Manifests as a hostile sender could write them.
 
-use lockstep_store::{Digest, MAX_MANIFEST_BYTES, Tree};
+use lockstep_store::{Digest, MAX_MANIFEST_BYTES, Remote, Tree};
 
 use crate::folder::*;
-use crate::server::{REPOSITORY, Server, UNLIMITED};
+use crate::server::{Server, UNLIMITED};
 
 fn manifest(entries: &[Vec<u8>]) -> Vec<u8> {
     [b"LST1\0", &(entries.len() as u32).to_le_bytes()[..], &entries.concat()].concat()
@@ -86,7 +86,9 @@ async fn a_false_size_is_caught_whether_the_chunk_is_fetched_or_cached() {
     let server = Server::new();
     let worker = server.worker(UNLIMITED);
     worker.publish(&Folder::with("a", "hello")).await.unwrap();
-    let tree = server.depot.put_manifest(REPOSITORY, manifest(&[file(0, "a", 4)]).into()).await.unwrap();
+    let lie = manifest(&[file(0, "a", 4)]);
+    let tree = Digest::of(&lie);
+    server.put_manifest(lie.into()).await.unwrap();
     assert_bad_input(worker.install(tree, "sycl").await, "disagrees with its chunks");
     assert_bad_input(server.download(tree, &Folder::new()).await, "disagrees with its chunks");
 }

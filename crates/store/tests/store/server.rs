@@ -23,6 +23,7 @@ pub enum Mishap {
 #[derive(Default)]
 pub struct State {
     pub index: HashMap<Digest, Location>,
+    pub trees: HashMap<Digest, ObjectId>,
     pub chunks_received: usize,
     pub chunks_served: usize,
     /// What happens to the next packs, in either direction.
@@ -114,13 +115,23 @@ impl Remote for Server {
     async fn put_manifest(&self, manifest: Bytes) -> Result<(), RemoteError> {
         let tree = Tree::decode(&manifest)?;
         assert!(tree.chunks().iter().all(|chunk| self.state().index.contains_key(chunk)), "the manifest came early");
-        assert_eq!(self.depot.put_manifest(REPOSITORY, manifest).await?, tree.digest());
+        let id = self.depot.put(REPOSITORY, manifest).await?;
+        self.state().trees.insert(tree.digest(), id);
+        Ok(())
+    }
+
+    async fn report_damage(&self, chunks: &[Digest]) -> Result<(), RemoteError> {
+        let located: Vec<_> = chunks.iter().map(|chunk| (*chunk, self.state().index[chunk])).collect();
+        for (chunk, _) in self.depot.find_damage(REPOSITORY, &located).await? {
+            self.state().index.remove(&chunk);
+        }
         Ok(())
     }
 
     async fn get_manifest(&self, tree: Digest) -> Result<Bytes, RemoteError> {
         let mishap = self.state().manifest_mishaps.pop_front();
-        self.carry(self.depot.get_manifest(REPOSITORY, tree).await?.ok_or("no such tree")?, mishap).await
+        let id = *self.state().trees.get(&tree).ok_or("no such tree")?;
+        self.carry(self.depot.get(REPOSITORY, id).await?.ok_or("no such object")?, mishap).await
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::cmp::Ordering;
 use std::fmt::{self, Write};
 
-use super::{Comparison, Scope, Status, Term, Value, property};
+use super::{Comparison, Scope, Status, Term, Value, Workspace, property};
 
 /// Nested calls of `format` or `toJSON` grow exponentially, and the server evaluates what a PR wrote.
 const MAX_TEXT_MIB: usize = 4;
@@ -25,6 +25,10 @@ impl<'a> Evaluator<'a> {
     pub fn append(&self, text: &mut String, addition: impl fmt::Display) -> Result<(), String> {
         write!(Metered { text, bytes_left: &self.bytes_left }, "{addition}")
             .map_err(|_| format!("evaluation builds more than {MAX_TEXT_MIB} MiB of text"))
+    }
+
+    pub(super) fn workspace(&self) -> Option<&dyn Workspace> {
+        self.scope.workspace
     }
 
     pub(super) fn status(&self) -> Status {

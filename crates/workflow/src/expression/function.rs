@@ -36,7 +36,6 @@ impl Function {
     /// Why Lockstep can't evaluate this call, valid though it is.
     pub fn check_support(self, arguments: &[Term]) -> Result<(), String> {
         match self {
-            Self::HashFiles => Err("Lockstep does not support `hashFiles`; compute the hash in a `run` step".into()),
             Self::Success | Self::Failure if !arguments.is_empty() => {
                 Err(format!("Lockstep does not support arguments to `{self}`; test `needs.<job>.result`"))
             }
@@ -85,7 +84,11 @@ impl Function {
                 evaluator.append(&mut text, format_args!("{:#}", argument(0)?.into_json()))?;
                 Value::owned(text)
             }
-            Self::HashFiles => unreachable!("refused as unsupported"),
+            Self::HashFiles => {
+                let workspace = evaluator.workspace().ok_or("`hashFiles` needs a job's workspace")?;
+                let patterns = (0..arguments.len()).map(|index| Ok(argument(index)?.text().into_owned()));
+                Value::owned(workspace.hash_files(&patterns.collect::<Result<Vec<_>, String>>()?)?)
+            }
         })
     }
 }

@@ -26,10 +26,23 @@ pub enum Status {
     Skipped,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// What `hashFiles` reads. Only a worker has one.
+pub trait Workspace: Sync {
+    fn hash_files(&self, patterns: &[String]) -> Result<String, String>;
+}
+
+#[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub contexts: &'a Contexts,
     pub status: Status,
+    pub workspace: Option<&'a dyn Workspace>,
+}
+
+impl<'a> Scope<'a> {
+    /// Nothing has failed, and there is no workspace.
+    pub fn new(contexts: &'a Contexts) -> Self {
+        Self { contexts, status: Status::Success, workspace: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -6,7 +6,6 @@ use super::place::{self, Place};
 use super::reader::{Entry, Reader};
 use crate::data::Data;
 use crate::diagnostic::{Located, Position};
-use crate::job::scope_of;
 use crate::template::{OPENING, Opening, SyntaxError};
 use crate::yaml::{Content, Node};
 use crate::{Condition, Contexts, ExpressionError, Scope, Template, Variables};
@@ -34,7 +33,7 @@ impl Reader<'_> {
     ) -> Located<Template> {
         let setting = self.template(node, place);
         if setting.value.is_constant() && !setting.value.source().is_empty() {
-            self.accept(setting.try_with(|it| convert(it, &scope_of(&Contexts::new()))));
+            self.accept(setting.try_with(|it| convert(it, &Scope::new(&Contexts::new()))));
         }
         setting
     }
@@ -50,7 +49,7 @@ impl Reader<'_> {
         let structure = Located { at: node.at, value: self.data(node, place) };
         let read_in_full = self.errors.len() == errors_before && self.first_unsupported.is_none();
         if read_in_full && structure.value.is_constant() {
-            self.accept(structure.try_with(|it| convert(it, &scope_of(&Contexts::new()))));
+            self.accept(structure.try_with(|it| convert(it, &Scope::new(&Contexts::new()))));
         }
         structure
     }

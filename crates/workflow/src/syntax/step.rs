@@ -162,6 +162,14 @@ impl Reader<'_> {
                 let detail = unknown("input", &entry.key, &implemented);
                 self.unsupported(entry.at, format!("Lockstep cannot run `{action}` with the {detail}"));
             }
+            // Otherwise a typo would come to light only after the build.
+            if let (Some(choices), Content::Scalar(serde_json::Value::String(word))) =
+                (action.choices(&entry.key), entry.value.content())
+                && !word.contains(crate::template::OPENING)
+                && !choices.iter().any(|choice| choice.eq_ignore_ascii_case(word.trim()))
+            {
+                self.error(entry.value.at, unknown("value", word, choices));
+            }
         }
         for name in inputs.required {
             if complete && !entries.iter().any(|entry| entry.key == *name && !entry.value.is_null()) {

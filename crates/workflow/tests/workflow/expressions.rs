@@ -44,7 +44,7 @@ fn mistakes_are_explained() {
         ("contains('a')", "too few arguments"),
         ("format('{1}', 0)", "no argument for `{1}`"),
         ("fromJSON(env.unset)", "empty text"),
-        ("hashFiles('*.lock')", "does not support `hashFiles`"),
+        ("hashFiles('*.lock')", "`hashFiles` needs a job's workspace"),
     ] {
         assert_says(eval(expression).unwrap_err(), cause);
     }
@@ -75,7 +75,10 @@ fn a_condition_needs_success_unless_it_asks_about_the_status() {
     ] {
         let condition: Condition = from_value(json!(source)).unwrap();
         let statuses = [Status::Success, Status::Failure, Status::Cancelled, Status::Skipped];
-        assert_eq!(statuses.map(|status| condition.holds(&Scope { contexts: &contexts, status }).unwrap()), expected);
+        assert_eq!(
+            statuses.map(|status| condition.holds(&Scope { status, ..Scope::new(&contexts) }).unwrap()),
+            expected
+        );
         assert_eq!(json!(condition), json!(source));
     }
 }

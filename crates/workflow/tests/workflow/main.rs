@@ -11,7 +11,7 @@ mod triggers;
 
 use std::collections::BTreeMap;
 
-use lockstep_workflow::{Contexts, JobSpec, Plan, Planned, Scope, Status, Workflow, parse};
+use lockstep_workflow::{Contexts, JobSpec, Plan, Planned, Scope, Workflow, parse};
 use serde_json::{Value, json};
 
 /// The least that a job needs, for a flow mapping.
@@ -35,7 +35,7 @@ fn contexts(json: Value) -> Contexts {
 }
 
 fn scope(contexts: &Contexts) -> Scope<'_> {
-    Scope { contexts, status: Status::Success }
+    Scope::new(contexts)
 }
 
 fn push() -> Contexts {

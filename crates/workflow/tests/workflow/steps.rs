@@ -40,11 +40,10 @@ jobs:
 #[test]
 fn an_unsupported_step_keeps_its_condition_and_spares_the_others() {
     for (keys, cause) in [
-        ("uses: actions/cache@v4", "`actions/cache`"),
+        ("uses: actions/setup-python@v4", "`actions/setup-python`"),
         ("uses: lockstep/tests@v1", "did you mean `lockstep/test`?"),
         ("uses: actions/checkout@v4, with: { ref: main }", "input `ref`"),
         ("run: make, env: { KEY: '${{ secrets.KEY }}' }", "`secrets`"),
-        ("run: make, name: '${{ hashFiles(1) }}'", "`hashFiles`"),
         ("run: make, background: true", "`background`"),
         ("wait: server", "`wait`"),
     ] {

@@ -1,24 +1,31 @@
 //! The one client of the server's API.
 
+mod lease;
+mod store;
+
 use std::time::Duration;
 
 use bytes::Bytes;
 use lockstep_results::TestResult;
-use lockstep_store::{Digest, Remote, RemoteError, decode_digests, encode_digests};
-use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assignment, AttemptId, Claim, Heartbeat, Report, RunDetail, RunId, RunSummary, Secret, TestStepId};
+pub use lease::Lease;
+pub use store::Store;
+
+use crate::{
+    Assignment, AttemptId, Claim, EnvironmentRecord, RepositoryId, RunDetail, RunId, RunSummary, Secret,
+    StoredToolchain, TestStepId, ToolchainQuery,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than any wait that the server makes on purpose.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(5);
-/// About two minutes of tries: a transfer outlasts a server's restart, but not a broken store.
-const TRANSFER_TRIES: usize = 30;
+const FEW_TRIES: usize = 5;
+pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The body of every answer that is not a success.
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,7 +37,7 @@ pub struct ApiError {
 pub enum ClientError {
     #[error("{0:?} is not a server's address; give one such as https://ci.example.org")]
     Address(String),
-    #[error("cannot reach the server")]
+    #[error("{}", if .0.is_timeout() { "the connection to the server stalled" } else { "the connection to the server failed" })]
     Transport(#[from] reqwest::Error),
     #[error("the server answered {status}: {message}")]
     Refused { status: StatusCode, message: String },
@@ -42,6 +49,17 @@ impl ClientError {
     /// The attempt is no longer this worker's, and nothing more that it sends will count.
     pub fn is_lease_lost(&self) -> bool {
         matches!(self, Self::Refused { status: StatusCode::GONE, .. })
+    }
+
+    /// The server is down, or its proxy says so.
+    fn is_away(&self) -> bool {
+        match self {
+            Self::Transport(error) => error.is_connect(),
+            Self::Refused { status, .. } => {
+                matches!(*status, StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE)
+            }
+            Self::Address(_) | Self::Unreadable(_) => false,
+        }
     }
 
     fn is_passing(&self) -> bool {
@@ -59,11 +77,18 @@ impl ClientError {
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
+    /// For trees, where no silence is on purpose.
+    bulk: reqwest::Client,
     api: String,
 }
 
 impl Client {
     pub fn new(server: &str) -> Result<Self, ClientError> {
+        Self::with_stall_timeout(server, DEFAULT_STALL_TIMEOUT)
+    }
+
+    /// A piece of a tree on which nothing arrives for `stall_timeout` is asked for again.
+    pub fn with_stall_timeout(server: &str, stall_timeout: Duration) -> Result<Self, ClientError> {
         let url = Url::parse(server).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| ClientError::Address(server.to_owned()))?;
         // An error only means that a provider is installed already.
@@ -72,12 +97,16 @@ impl Client {
             reason = "ring has no post-quantum key exchange, but is the one backend of all our clients"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(IDLE_TIMEOUT);
-        if url.scheme() == "http" {
-            // Tokens travel in the clear here, so never by way of a proxy; and loading root certificates is slow.
-            http = http.no_proxy().tls_certs_only([]);
-        }
-        Ok(Self { http: http.build()?, api: format!("{}/api/v1", url.as_str().trim_end_matches('/')) })
+        let build = |timeout| {
+            let http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(timeout);
+            // Without TLS tokens travel in the clear, so never by way of a proxy; and loading root certificates is slow.
+            if url.scheme() == "http" { http.no_proxy().tls_certs_only([]) } else { http }.build()
+        };
+        Ok(Self {
+            http: build(IDLE_TIMEOUT)?,
+            bulk: build(stall_timeout)?,
+            api: format!("{}/api/v1", url.as_str().trim_end_matches('/')),
+        })
     }
 
     /// The newest runs, newest first.
@@ -93,6 +122,19 @@ impl Client {
         decode(send(self.request(Method::GET, &format!("test-steps/{step}/results"))).await?)
     }
 
+    pub async fn environment(&self, step: TestStepId) -> Result<EnvironmentRecord, ClientError> {
+        decode(send(self.request(Method::GET, &format!("test-steps/{step}/environment"))).await?)
+    }
+
+    pub async fn toolchain(&self, query: &ToolchainQuery) -> Result<StoredToolchain, ClientError> {
+        decode(send(self.request(Method::GET, "toolchain").query(query)).await?)
+    }
+
+    /// A public repository's trees, to read.
+    pub fn store(&self, repository: RepositoryId) -> Store {
+        Store::new(self, &format!("repositories/{repository}"), None)
+    }
+
     /// An attempt's log so far, from byte `offset` on.
     pub async fn log(&self, attempt: AttemptId, offset: u64) -> Result<Bytes, ClientError> {
         send(self.request(Method::GET, &format!("attempts/{attempt}/log?offset={offset}"))).await
@@ -100,87 +142,21 @@ impl Client {
 
     /// The name of the pool that a token belongs to. Waits for the server to come up.
     pub async fn pool(&self, token: &Secret) -> Result<String, ClientError> {
-        decode(persist(usize::MAX, || self.request(Method::GET, "pool").bearer_auth(token.expose())).await?)
+        decode(persist(Patience::Endless, || self.request(Method::GET, "pool").bearer_auth(token.expose())).await?)
     }
 
     /// Waits a while for a job of the token's pool.
     pub async fn claim(&self, token: &Secret, claim: &Claim) -> Result<Option<Assignment>, ClientError> {
         let request = || self.request(Method::POST, "pool/claims").bearer_auth(token.expose()).json(claim);
-        decode(persist(usize::MAX, request).await?)
+        decode(persist(Patience::Endless, request).await?)
     }
 
     pub fn lease(&self, token: Secret) -> Lease {
-        Lease { client: self.clone(), token }
+        Lease::new(self, token)
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}/{path}", self.api))
-    }
-}
-
-/// A worker's right to act for one attempt. Every call is safe to repeat, and is repeated while the server is away.
-#[derive(Clone)]
-pub struct Lease {
-    client: Client,
-    token: Secret,
-}
-
-impl Lease {
-    /// Renews the lease. Returns when the next renewal is due, or as soon as the job is cancelled.
-    pub async fn heartbeat(&self, knows_of_cancel: bool) -> Result<Heartbeat, ClientError> {
-        let path = format!("heartbeat?knows_of_cancel={knows_of_cancel}");
-        decode(self.call(usize::MAX, Method::POST, &path, Bytes::new()).await?)
-    }
-
-    /// Adds a zstd frame to the log, whose text starts at byte `offset`.
-    pub async fn append_log(&self, offset: u64, frame: Bytes) -> Result<(), ClientError> {
-        self.call(usize::MAX, Method::PUT, &format!("log/{offset}"), frame).await.map(drop)
-    }
-
-    pub async fn report(&self, report: &Report) -> Result<(), ClientError> {
-        let body = Bytes::from(serde_json::to_vec(report)?);
-        let request =
-            || self.request(Method::PUT, "report").header(CONTENT_TYPE, "application/json").body(body.clone());
-        persist(usize::MAX, request).await.map(drop)
-    }
-
-    /// The address from which git fetches the run's commit, and the header that lets it.
-    pub fn git_remote(&self) -> (String, Secret) {
-        (format!("{}/lease/git", self.client.api), format!("Authorization: Bearer {}", self.token.expose()).into())
-    }
-
-    async fn call(&self, tries: usize, method: Method, path: &str, body: Bytes) -> Result<Bytes, ClientError> {
-        persist(tries, || self.request(method.clone(), path).body(body.clone())).await
-    }
-
-    async fn transfer(&self, method: Method, path: &str, body: Bytes) -> Result<Bytes, RemoteError> {
-        Ok(self.call(TRANSFER_TRIES, method, path, body).await?)
-    }
-
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, &format!("lease/{path}")).bearer_auth(self.token.expose())
-    }
-}
-
-impl Remote for Lease {
-    async fn missing(&self, chunks: &[Digest]) -> Result<Vec<Digest>, RemoteError> {
-        Ok(decode_digests(&self.transfer(Method::POST, "chunks/missing", encode_digests(chunks)).await?)?)
-    }
-
-    async fn put_pack(&self, pack: Bytes) -> Result<(), RemoteError> {
-        self.transfer(Method::PUT, "chunks", pack).await.map(drop)
-    }
-
-    async fn get_pack(&self, chunks: &[Digest]) -> Result<Bytes, RemoteError> {
-        self.transfer(Method::POST, "chunks", encode_digests(chunks)).await
-    }
-
-    async fn put_manifest(&self, manifest: Bytes) -> Result<(), RemoteError> {
-        self.transfer(Method::PUT, "trees", manifest).await.map(drop)
-    }
-
-    async fn get_manifest(&self, tree: Digest) -> Result<Bytes, RemoteError> {
-        self.transfer(Method::GET, &format!("trees/{tree}"), Bytes::new()).await
     }
 }
 
@@ -202,18 +178,32 @@ async fn send(request: RequestBuilder) -> Result<Bytes, ClientError> {
     Err(ClientError::Refused { status, message })
 }
 
-/// Sends a request until it is answered for good, `tries` times at most.
-async fn persist(tries: usize, request: impl Fn() -> RequestBuilder) -> Result<Bytes, ClientError> {
-    let mut pause = FIRST_RETRY;
-    for _ in 1..tries {
-        match send(request()).await {
-            Err(error) if error.is_passing() => {
-                tracing::warn!(error = &error as &dyn std::error::Error, "trying again in {pause:?}");
-                tokio::time::sleep(pause).await;
-                pause = LAST_RETRY.min(pause * 2);
-            }
+/// How long a request is repeated.
+#[derive(Clone, Copy, PartialEq)]
+enum Patience {
+    /// Until it is answered for good. Nothing else can be done without it.
+    Endless,
+    /// For as long as the server is away, and a few times for any other passing fault.
+    WhileAway,
+    /// A few times. A person is waiting.
+    Brief,
+}
+
+async fn persist(patience: Patience, request: impl Fn() -> RequestBuilder) -> Result<Bytes, ClientError> {
+    let (mut pause, mut tries_left) = (FIRST_RETRY, FEW_TRIES);
+    loop {
+        let error = match send(request()).await {
+            Err(error) if error.is_passing() => error,
             answer => return answer,
+        };
+        if patience == Patience::Brief || (patience == Patience::WhileAway && !error.is_away()) {
+            tries_left -= 1;
         }
+        if tries_left == 0 {
+            return Err(error);
+        }
+        tracing::warn!(error = &error as &dyn std::error::Error, "trying again in {pause:?}");
+        tokio::time::sleep(pause).await;
+        pause = LAST_RETRY.min(pause * 2);
     }
-    send(request()).await
 }

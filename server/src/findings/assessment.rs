@@ -1,0 +1,145 @@
+//! What a job's report amounts to, worked out before the write that stores it.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use lockstep_protocol::{Baseline, Ending, EventKind, Finding, Report, Stage};
+
+use super::features::Probed;
+use super::test_steps::NewTestStep;
+use super::{abi, baseline, environment, failures, features, insert, record_of, test_steps_of};
+use crate::database::Write;
+use crate::queue::{self, Attempt, Job};
+use crate::runs::{self, LockedRun, Run};
+use crate::{Policy, Service, repositories, trees};
+
+#[derive(Default)]
+pub struct Assessment {
+    findings: Vec<Finding>,
+    baselines: Vec<Baseline>,
+    test_steps: Vec<NewTestStep>,
+}
+
+struct Assessor<'a> {
+    service: &'a Service,
+    policy: &'a Policy,
+    run: Run,
+    job: Job,
+    report: &'a Report,
+    assessment: Assessment,
+}
+
+pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Result<Assessment> {
+    let is_plain = report.tests.is_empty() && report.models.is_empty() && report.ending == Ending::Finished;
+    // What a cancelled job left half done says nothing of the PR.
+    if is_plain || report.ending == Ending::Cancelled {
+        return Ok(Assessment::default());
+    }
+    let mut connection = service.database.read().await?;
+    let job = queue::get_job(&mut connection, attempt.job_id).await?;
+    let run = runs::get(&mut connection, job.run_id).await?;
+    let policy = service.policy_of(&repositories::get(&mut connection, run.repository_id).await?, &run);
+    drop(connection);
+
+    let mut assessor = Assessor { service, policy, run, job, report, assessment: Assessment::default() };
+    if let Ending::CannotStart { toolchain, cause } = &report.ending {
+        assessor.add_of_job([environment::cannot_start(&assessor.run, &assessor.job, toolchain, cause)]);
+    }
+    assessor.tests(attempt).await?;
+    assessor.toolchains().await?;
+    Ok(assessor.assessment)
+}
+
+impl Assessor<'_> {
+    async fn tests(&mut self, attempt: &Attempt) -> Result<()> {
+        let mut builds = self.build_stages().await?;
+        for test in &self.report.tests {
+            let (run, job) = (&self.run, &self.job);
+            let step = NewTestStep::new(attempt, test, &self.report.steps[test.step])?;
+            let strays = environment::strays(run, job, &test.linking);
+            let lost = features::compare(self.policy, run, job, &step.probed, &builds);
+            let failures = failures::assess(run, job, test, lost.first());
+            self.add_of_job(strays.into_iter().chain(lost).chain(failures));
+            builds.push(step.probed.clone());
+            self.assessment.test_steps.push(step);
+        }
+        Ok(())
+    }
+
+    /// Those of the jobs that this one needs.
+    async fn build_stages(&self) -> Result<Vec<Probed>> {
+        let mut builds = Vec::new();
+        if self.report.tests.iter().all(|test| test.stage != Stage::RunOnly) {
+            return Ok(builds);
+        }
+        let connection = &mut *self.service.database.read().await?;
+        let jobs = queue::jobs_of(connection, self.run.id).await?;
+        for step in test_steps_of(connection, self.run.id).await? {
+            if step.stage == Stage::BuildOnly
+                && jobs.iter().any(|other| other.id == step.job && self.job.needs(other))
+                && let Some((_, record)) = record_of(connection, step.id).await?
+            {
+                builds.push(Probed { suite: step.suite, stage: step.stage, features: step.features, record });
+            }
+        }
+        Ok(builds)
+    }
+
+    /// Compares the run's own toolchains that the job published or tested with their baselines.
+    async fn toolchains(&mut self) -> Result<()> {
+        let report = self.report;
+        let earlier = trees::publications_of(&mut *self.service.database.read().await?, self.run.id).await?;
+        let publications = earlier.iter().map(|(_, published)| &published.publication).chain(&report.publications);
+        let own: BTreeSet<_> = publications.map(|publication| (&publication.name, &publication.tree)).collect();
+        let tests_with = |name: &String| {
+            let has_it = |test: &&lockstep_protocol::TestReport| {
+                let installed =
+                    report.steps[test.step].environment.iter().flat_map(|environment| &environment.toolchains);
+                installed.into_iter().any(|toolchain| toolchain.0 == name && own.contains(&toolchain))
+            };
+            report.tests.iter().filter(has_it).collect::<Vec<_>>()
+        };
+        for name in own.iter().map(|(name, _)| *name).collect::<BTreeSet<_>>() {
+            let (model, tests) = (report.models.get(name), tests_with(name));
+            if model.is_none() && tests.is_empty() {
+                continue;
+            }
+            let found = baseline::find(self.service, &self.run, &self.job, name).await?;
+            let mut findings = Vec::new();
+            if let Some(model) = model {
+                findings = abi::compare(self.policy, &self.run, name, &model.watched, found.as_ref());
+            }
+            if let Some(found) = found {
+                findings.extend(
+                    tests.iter().flat_map(|test| environment::stand_ins(&self.job, name, &test.linking, &found)),
+                );
+                self.assessment.baselines.push(found.choice);
+            }
+            // What was pushed is merged already: there is nothing left to decide.
+            let is_pull = self.run.about.event == EventKind::PullRequest;
+            let of_job =
+                |finding: Finding| Finding { job: Some(self.job.id), blocking: finding.blocking && is_pull, ..finding };
+            self.assessment.findings.extend(findings.into_iter().map(of_job));
+        }
+        Ok(())
+    }
+
+    /// What a job that may fail finds about its own tests is only a note.
+    fn add_of_job(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        let counts =
+            |finding: Finding| Finding { blocking: finding.blocking && !self.job.terms.continue_on_error, ..finding };
+        self.assessment.findings.extend(findings.into_iter().map(counts));
+    }
+}
+
+impl Assessment {
+    pub async fn store(self, write: &mut Write, run: &LockedRun) -> Result<()> {
+        for step in self.test_steps {
+            step.insert(write, run).await?;
+        }
+        for baseline in &self.baselines {
+            baseline::record(write, run, baseline).await?;
+        }
+        insert(write, run, &self.findings).await
+    }
+}

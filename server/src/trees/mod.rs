@@ -1,0 +1,156 @@
+//! Toolchains, artifacts and caches, to and from workers. The depot holds the bytes; the database knows where.
+
+mod caches;
+mod collect;
+mod index;
+mod publications;
+mod retention;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, State};
+use axum::http::request::Parts;
+use axum::routing::{get, post, put};
+use lockstep_protocol::RepositoryId;
+use lockstep_store::{Digest, Location, MAX_MANIFEST_BYTES, MAX_PACK_BYTES, Tree, decode_digests, encode_digests};
+use serde::Deserialize;
+
+pub use caches::save_caches;
+pub use collect::collect;
+pub use publications::{publications_of, publish};
+pub use retention::Retention;
+
+use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::queue::Leased;
+use crate::{Service, repositories};
+
+pub fn routes() -> Routes {
+    let reading = Router::new()
+        .route("/chunks", post(get_pack))
+        .route("/chunks/damaged", post(check_chunks))
+        .route("/trees/{tree}", get(get_manifest));
+    let writing = Router::new()
+        .route("/chunks", put(put_pack).layer(DefaultBodyLimit::max(MAX_PACK_BYTES)))
+        .route("/chunks/missing", post(missing))
+        .route("/trees", put(put_manifest).layer(DefaultBodyLimit::max(MAX_MANIFEST_BYTES)))
+        .route("/cache", post(caches::find));
+    Router::new().nest("/lease", reading.clone().merge(writing)).nest("/repositories/{repository}", reading)
+}
+
+/// The repository whose trees a request may read: its lease's, or a public one.
+struct Readable(RepositoryId);
+
+#[derive(Deserialize)]
+struct Address {
+    repository: Option<RepositoryId>,
+    tree: Option<Digest>,
+}
+
+impl FromRequestParts<Arc<Service>> for Readable {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> HttpResult<Self> {
+        let address = Path::<Address>::from_request_parts(parts, service).await.map_err(HttpError::bad_request)?;
+        let Some(id) = address.repository else {
+            return Ok(Self(Leased::from_request_parts(parts, service).await?.0.repository_id));
+        };
+        let public = repositories::public(&mut *service.database.read().await?).await?;
+        let found = public.iter().find(|repository| repository.id == id);
+        found.map(|_| Self(id)).ok_or_else(|| HttpError::not_found("there is no such public repository"))
+    }
+}
+
+fn refusal(error: lockstep_store::Error) -> HttpError {
+    if error.is_bad_input() { HttpError::bad_request(error) } else { error.into() }
+}
+
+fn gone(what: &str) -> HttpError {
+    HttpError::not_found(format!("{what} has expired, or was damaged on the server's disk; build it again"))
+}
+
+async fn missing(State(service): Shared, Leased(caller): Leased, body: Bytes) -> HttpResult<Bytes> {
+    let mut digests = decode_digests(&body).map_err(refusal)?;
+    let found = index::locate(&service, caller.repository_id, &digests).await?;
+    // A condemned chunk may go at any time, unless it is sent again.
+    digests.retain(|digest| found.get(digest).is_none_or(|chunk| chunk.condemned_at.is_some()));
+    Ok(encode_digests(&digests))
+}
+
+async fn put_pack(State(service): Shared, Leased(caller): Leased, pack: Bytes) -> HttpResult<()> {
+    let repository = caller.repository_id;
+    let chunks = service.depot.put_pack(&repository.to_string(), pack).await.map_err(refusal)?;
+    Ok(index::add(&service, repository, chunks).await?)
+}
+
+async fn get_pack(State(service): Shared, Readable(repository): Readable, body: Bytes) -> HttpResult<Bytes> {
+    let chunks = places(&service, repository, &body).await?;
+    match service.depot.get_pack(&repository.to_string(), &chunks).await {
+        Err(error) if !error.is_bad_input() => {
+            drop_damaged(&service, repository, chunks).await?;
+            Err(error.into())
+        }
+        pack => pack.map_err(refusal),
+    }
+}
+
+async fn check_chunks(State(service): Shared, Readable(repository): Readable, body: Bytes) -> HttpResult<()> {
+    drop_damaged(&service, repository, places(&service, repository, &body).await?).await
+}
+
+/// Forgets chunks that have rotted, or every later publisher would be told that there is no need to send them.
+async fn drop_damaged(
+    service: &Service,
+    repository: RepositoryId,
+    mut chunks: Vec<(Digest, Location)>,
+) -> HttpResult<()> {
+    chunks.sort_by_key(|(_, place)| place.pack);
+    let damaged = service.depot.find_damage(&repository.to_string(), &chunks).await?;
+    // One that has only moved to another pack is not forgotten.
+    if index::forget(service, repository, &damaged).await? == 0 {
+        return Ok(());
+    }
+    tracing::warn!(%repository, "the store has lost chunks; check the disk of its `data`");
+    Err(gone("a part of the tree"))
+}
+
+async fn places(service: &Service, repository: RepositoryId, body: &[u8]) -> HttpResult<Vec<(Digest, Location)>> {
+    let digests = decode_digests(body).map_err(refusal)?;
+    let found = index::locate(service, repository, &digests).await?;
+    let place = |digest: &Digest| Some((*digest, found.get(digest)?.place));
+    digests.iter().map(place).collect::<Option<_>>().ok_or_else(|| gone("a part of the tree"))
+}
+
+/// A tree is accepted only when all of its content is here, so whatever has a manifest can be fetched whole.
+async fn put_manifest(State(service): Shared, Leased(caller): Leased, manifest: Bytes) -> HttpResult<()> {
+    let repository = caller.repository_id;
+    let (tree, chunks) = chunks_of(manifest.clone()).await?.map_err(refusal)?;
+    let absent = index::count_absent(&service, repository, &chunks).await?;
+    if absent > 0 {
+        return Err(HttpError::bad_request(format!(
+            "{absent} of the tree's chunks were not uploaded; send them first"
+        )));
+    }
+    let object = service.depot.put(&repository.to_string(), manifest).await?;
+    Ok(index::add_tree(&service, repository, tree, object).await?)
+}
+
+async fn get_manifest(
+    State(service): Shared,
+    Readable(repository): Readable,
+    Path(address): Path<Address>,
+) -> HttpResult<Bytes> {
+    let tree = address.tree.ok_or_else(|| HttpError::bad_request("name a tree"))?;
+    manifest(&service, repository, tree).await?.ok_or_else(|| gone("the tree"))
+}
+
+/// There is none if it is unknown, or no longer what it was.
+async fn manifest(service: &Service, repository: RepositoryId, tree: Digest) -> anyhow::Result<Option<Bytes>> {
+    let Some(object) = index::find_tree(service, repository, tree).await? else { return Ok(None) };
+    Ok(service.depot.get(&repository.to_string(), object).await?.filter(|manifest| Digest::of(manifest) == tree))
+}
+
+async fn chunks_of(manifest: Bytes) -> anyhow::Result<Result<(Digest, Vec<Digest>), lockstep_store::Error>> {
+    Ok(tokio::task::spawn_blocking(move || Tree::decode(&manifest).map(|tree| (tree.digest(), tree.chunks()))).await?)
+}

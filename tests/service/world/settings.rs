@@ -1,0 +1,51 @@
+//! The settings that the stories' server starts from.
+
+use std::path::Path;
+
+use lockstep_fake_github::FakeGithub;
+use lockstep_protocol::Secret;
+use sqlx::Connection;
+
+use super::{Process, from_scripts, lockstep, pool_token};
+
+pub fn usual_settings(github: &FakeGithub, directory: &Path) -> toml::Table {
+    let (app, key, data) = (github.app(), directory.join("app.pem"), directory.join("server"));
+    std::fs::write(&key, &app.private_key_pem).unwrap();
+    let pool =
+        |name: &str| format!("{name} = {{ labels = ['Linux', '{name}'], token = {:?} }}", pool_token(name).expose());
+    let (id, secret, api, pools) =
+        (app.id, app.webhook_secret, github.api_url(), ["build", "cuda", "pvc"].map(pool).join(", "));
+    let text = format!(
+        "listen = '127.0.0.1:0'\ndata = {data:?}\npools = {{ {pools} }}
+         github = {{ api_url = {api:?}, app_id = {id}, private_key_file = {key:?}, webhook_secret = {secret:?} }}
+         policy = [{{ repository = 'example/*', gatekeepers = 'example/gatekeepers' }}]
+         timing = {{ write_interval = '0s', first_retry = '10ms', last_retry = '100ms' }}"
+    );
+    text.parse().unwrap()
+}
+
+pub fn merge(into: &mut toml::Table, over: toml::Table) {
+    for (key, value) in over {
+        match (into.get_mut(&key), value) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(value)) => merge(inner, value),
+            (_, value) => drop(into.insert(key, value)),
+        }
+    }
+}
+
+pub async fn start_server(directory: &Path, settings: &toml::Table) -> (Process, String) {
+    let file = directory.join("server.toml");
+    std::fs::write(&file, settings.to_string()).unwrap();
+    let server = Process::start("server", lockstep(&["server", "--config"]).arg(file));
+    let url = server.says("listening on ").await.rsplit(' ').next().unwrap().to_owned();
+    (server, url)
+}
+
+pub async fn create_database() -> String {
+    let url =
+        |name: &str| format!("postgres://lockstep@localhost/{name}?host={}", from_scripts("TEST_POSTGRES_SOCKET"));
+    let name = format!("story_{}", &Secret::random().expose()[..16]);
+    let mut connection = sqlx::PgConnection::connect(&url("postgres")).await.unwrap();
+    sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut connection).await.unwrap();
+    url(&name)
+}

@@ -1,0 +1,65 @@
+//! Questions that can be answered only from inside a job's sandbox, where paths and links mean what they mean to the
+//! job. The worker's own program answers them, started like any step.
+
+mod elf;
+mod libraries;
+mod programs;
+
+use std::collections::BTreeMap;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use libraries::library_files;
+
+use crate::job::{Job, StepError, StepResult, Toolchain};
+use crate::sandbox::{Exit, INTERNAL_ARGUMENT, Process};
+
+const MAX_ANSWER_BYTES: u64 = 64 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub enum Question {
+    /// Answered with a `Linking`. The toolchains are by name, the leading one first.
+    Linking { toolchains: Vec<(String, Toolchain)>, variables: BTreeMap<String, String> },
+    /// Answered with a cause for each program that can't.
+    CanStart { programs: Vec<PathBuf>, variables: BTreeMap<String, String> },
+}
+
+/// Reads a question from a file, and writes its answer beside it.
+pub fn answer(file: &Path) -> Result<()> {
+    let answer = match serde_json::from_slice(&std::fs::read(file)?)? {
+        Question::Linking { toolchains, variables } => {
+            serde_json::to_vec(&libraries::resolve(&toolchains, &variables))?
+        }
+        Question::CanStart { programs, variables } => serde_json::to_vec(&programs::obstacles(&programs, &variables))?,
+    };
+    Ok(std::fs::write(file.with_extension("answer"), answer)?)
+}
+
+impl Job<'_> {
+    pub async fn ask<Answer: DeserializeOwned>(&mut self, question: &Question) -> StepResult<Answer> {
+        self.step.questions += 1;
+        let file = self.step_file(&format!("probe-{}.question", self.step.questions));
+        let text = serde_json::to_string(question).context("cannot encode a question")?;
+        self.space.create_file(&file, &text).map_err(|error| StepError::of_file("create", &file, error))?;
+        // With the worker's PATH alone: the job's libraries must not be loaded into our program.
+        let variables = self.machine.variables.iter().filter(|(name, _)| matches!(name.as_str(), "PATH" | "CC"));
+        let process = Process {
+            program: "/proc/self/exe".to_owned(),
+            arguments: vec![INTERNAL_ARGUMENT.to_owned(), file.display().to_string()],
+            variables: variables.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            directory: self.space.control.clone(),
+        };
+        match self.sandbox.run(process).await? {
+            Exit::Code(0) => {}
+            exit => return Err(anyhow::anyhow!("cannot look around the sandbox: {exit:?}; see the job's log").into()),
+        }
+        let file = file.with_extension("answer");
+        let answer = self.space.open_file(&file).map_err(|error| StepError::of_file("read", &file, error))?;
+        let answer = serde_json::from_reader(BufReader::new(answer.take(MAX_ANSWER_BYTES)));
+        answer.map_err(|error| StepError::Failed(format!("{} is unreadable: {error}", file.display())))
+    }
+}
