@@ -46,7 +46,7 @@ async fn results_that_are_missing_empty_or_cut_short_are_never_green() {
     let mut world = World::start(Database::Sqlite).await;
     let cases = [
         "run: echo lit was never called",
-        "run: LIT_OPTS= lit suite/passes.test",
+        "run: LIT_OPTS=-q lit suite/passes.test",
         "run: lit suite/unsupported.test",
         "run: 'true', results: cut.json",
         "run: 'true', results: absent/*.json",

@@ -1,12 +1,20 @@
 //! What a test step found: the result of each test, the features that the suite probed, and whether
 //! the results can be trusted to be whole. Everything reads from a stream; nothing here opens a file.
 
+mod backend;
+mod devices;
+mod failure;
 mod features;
 mod lit;
+mod report;
 mod step;
 mod test_result;
 
+pub use devices::Device;
 pub use features::Features;
-pub use lit::{LitOutput, ReportError, read_lit_report, scan_lit_output};
+pub use lit::{LitOutput, scan_lit_output};
+pub use report::{ReportError, read_report};
 pub use step::StepResults;
 pub use test_result::{Code, TestResult};
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";

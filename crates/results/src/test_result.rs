@@ -1,10 +1,28 @@
 use serde::{Deserialize, Serialize};
 
-/// How much of the end of a test's output is kept.
-const OUTPUT_BYTES: usize = 4096;
+use crate::backend;
+use crate::failure::Excerpt;
+
+/// How lit's JSON and its JUnit XML begin the list of a test's unmet `REQUIRES` expressions.
+const MISSING_FEATURES: [&str; 2] =
+    ["Test requires the following unavailable features: ", "Missing required feature(s): "];
 
 /// How a test ended, in lit's terms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Code {
@@ -15,11 +33,11 @@ pub enum Code {
     Fixed,
     /// Failed, as the test says it should.
     Xfail,
-    /// Needs a feature that is absent.
+    /// Needs a feature that is absent, or skipped itself.
     Unsupported,
-    /// Selected, but not run.
+    /// Selected, but the run was cut short before it.
     Skipped,
-    /// Left out by a filter or a shard.
+    /// Left out by a filter or a shard, or disabled.
     Excluded,
     Fail,
     /// Passed, though the test says it should fail.
@@ -37,22 +55,82 @@ impl Code {
     pub fn was_executed(self) -> bool {
         !matches!(self, Self::Unsupported | Self::Skipped | Self::Excluded)
     }
+
+    pub(crate) fn keeps_output(self) -> bool {
+        self.is_failure() || self == Self::Unsupported
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestResult {
-    /// lit's full name, `suite :: path`.
+    /// lit's full name, `suite :: path`, or gtest's, `Suite.test/parameter`.
     pub name: String,
     pub code: Code,
     pub seconds: Option<f64>,
-    /// The last 4 KiB of a failure's output, or why a test is unsupported. Empty for the other codes.
+    /// A failure's output, or why a test is unsupported. Empty for the other codes. At most 4 KiB: of a longer
+    /// output, the exit code, the failing command, its first errors and the end are kept.
     pub output: String,
 }
 
 impl TestResult {
     pub(crate) fn new(name: String, code: Code, seconds: Option<f64>, output: &str) -> Self {
-        let kept = if code.is_failure() || code == Code::Unsupported { OUTPUT_BYTES } else { 0 };
-        let start = output.ceil_char_boundary(output.len().saturating_sub(kept));
-        Self { name, code, seconds, output: output[start..].to_owned() }
+        let output = if code.keeps_output() { Excerpt::of(output) } else { String::new() };
+        Self { name, code, seconds, output }
     }
+
+    /// The path of a lit test within its suite.
+    pub fn lit_path(&self) -> Option<&str> {
+        Some(self.name.split_once(" :: ")?.1)
+    }
+
+    /// The backend in a gtest case's parameter, spelled as in `ONEAPI_DEVICE_SELECTOR`.
+    pub fn backend(&self) -> Option<&str> {
+        let (case, parameter) = self.name.rsplit_once('/')?;
+        match self.lit_path() {
+            None if case.contains('.') && !parameter.contains('.') => backend::named_in(parameter),
+            None => None,
+            // lit joins directories, suite, test and parameter with slashes, so the last part may be a file or a test.
+            Some(_) if parameter.contains('.') => None,
+            Some(_) if parameter.contains("__") || parameter.starts_with("UR_") => backend::named_in(parameter),
+            Some(_) => backend::named_exactly(parameter),
+        }
+    }
+
+    /// The features in an unsupported test's unmet requirements, but for negated ones and patterns. lit names
+    /// whole expressions, so of `a && b` one may be available.
+    pub fn missing_features(&self) -> Vec<&str> {
+        let reason = MISSING_FEATURES.iter().find_map(|start| self.output.strip_prefix(start));
+        reason.filter(|_| self.code == Code::Unsupported).map(required_features).unwrap_or_default()
+    }
+
+    pub(crate) fn is_gtest_case_under_lit(&self) -> bool {
+        // lit puts the binary's subdirectory, usually `.` or nothing, into the name.
+        self.lit_path().is_some_and(|path| path.starts_with("./") || path.contains("/./") || path.contains("//"))
+    }
+}
+
+fn required_features(expressions: &str) -> Vec<&str> {
+    let mut features = Vec::new();
+    // Whether each open parenthesis is negated, and whether the next operand is.
+    let (mut groups, mut negated) = (Vec::new(), false);
+    let mut in_pattern = false;
+    for piece in expressions.split_inclusive([' ', '\n', '\r', ',', '&', '|', '!', '(', ')']) {
+        let name = piece.trim_end_matches([' ', '\n', '\r', ',', '&', '|', '!', '(', ')']);
+        let is_pattern = in_pattern || name.contains("{{");
+        in_pattern = is_pattern && !name.contains("}}");
+        if in_pattern {
+            continue;
+        }
+        if !(name.is_empty() || is_pattern || negated || features.contains(&name)) {
+            features.push(name);
+        }
+        match &piece[name.len()..] {
+            "!" => negated = !negated,
+            "(" => groups.push(negated),
+            ")" => drop(groups.pop()),
+            "," | "&" | "|" => negated = groups.last().copied().unwrap_or(false),
+            _ => {}
+        }
+    }
+    features
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use lockstep_protocol::{Stage, TestReport};
-use lockstep_results::{StepResults, read_lit_report, scan_lit_output};
+use lockstep_results::{StepResults, read_report, scan_lit_output};
 
 use super::selection::Selection;
 use super::{Inputs, fail};
@@ -47,7 +47,7 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
     ));
     let verdict = match (&results.incomplete, results.failures().count()) {
-        (_, failures @ 1..) => fail(format!("{failures} of {} tests failed", results.tests.len())),
+        (_, failures @ 1..) => fail(format!("{failures} of {} tests failed", results.counts().values().sum::<u64>())),
         (Some(cause), 0) => fail(format!("its results are not whole: {cause}")),
         (None, 0) => exit,
     };
@@ -79,7 +79,7 @@ async fn read_results(job: &Job<'_>, output: Box<dyn Read + Send>, paths: Vec<Pa
     }
     let read = tokio::task::spawn_blocking(move || {
         let output = scan_lit_output(BufReader::with_capacity(256 << 10, output))?;
-        let reports = files.into_iter().map(|(name, file)| (name, read_lit_report(BufReader::new(file))));
+        let reports = files.into_iter().map(|(name, file)| (name, read_report(BufReader::new(file))));
         std::io::Result::Ok(StepResults::assemble(output, reports.collect()))
     });
     read.await.context("reading the results crashed")?.or_else(|error| fail(format!("cannot read its output: {error}")))

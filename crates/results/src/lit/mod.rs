@@ -5,10 +5,8 @@ mod lines;
 mod notes;
 mod output;
 mod quotes;
-mod report;
+mod roll;
 mod summary;
+mod wording;
 
 pub use output::{LitOutput, scan_lit_output};
-pub use report::{ReportError, read_lit_report};
-
-const BYTE_ORDER_MARK: &str = "\u{feff}";

@@ -8,12 +8,17 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::lines::{Line, MAX_LINE_BYTES};
 use crate::Features;
 
 /// The limit on all distinct feature and device names together. A real suite has a few KiB.
 const MAX_NAME_BYTES: usize = 1 << 20;
+
+static NOTE: LazyLock<Finder> = LazyLock::new(|| Finder::new(": note: "));
 
 #[derive(Default)]
 pub struct FeatureNotes {
@@ -61,8 +66,11 @@ impl FeatureNotes {
 /// The message of `program: path:line: note: message`. Anything in front, such as the `# | ` with which lit
 /// quotes a command's output, means that the line only mentions a note.
 fn note_in(line: &str) -> Option<&str> {
-    let (origin, message) = line.split_once(": note: ")?;
-    let (program, place) = origin.split_once(": ")?;
+    // Most lines of a log end here, at their first word.
+    let (program, rest) = line.split_at(line.bytes().position(|byte| byte == b' ')?);
+    let program = program.strip_suffix(':')?;
+    let (place, message) = rest.split_at(NOTE.find(rest.as_bytes())?);
+    let message = &message[NOTE.needle().len()..];
     let (_, line_number) = place.rsplit_once(':')?;
     (!program.contains(char::is_whitespace) && line_number.parse::<u32>().is_ok()).then_some(message)
 }

@@ -1,7 +1,7 @@
 use std::io::{self, BufReader, Read};
 use std::sync::LazyLock;
 
-use lockstep_results::{Features, LitOutput, scan_lit_output};
+use lockstep_results::{Code, Features, LitOutput, scan_lit_output};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -27,7 +27,9 @@ fn the_notes_and_summaries_of_several_calls_are_united() {
         "global": ["host=None", "linux", "zstd"],
         "devices": { "cuda:gpu": ["aspect-fp64"], "level_zero:gpu": ["aspect-fp64"] },
     }));
-    assert_eq!(scan(&*LOG), LitOutput { features: Some(expected), summaries: 2, skipped: 0, failed: 2 });
+    let output = scan(&*LOG);
+    assert_eq!((output.features, output.summaries, output.skipped, output.failed), (Some(expected), 2, 0, 2));
+    assert_eq!(output.counts, [(Code::Pass, 2), (Code::Fail, 2)].into());
 }
 
 #[test]
@@ -47,7 +49,7 @@ fn merging_keeps_global_features_out_of_the_devices() {
 #[test]
 fn an_older_lits_summary_is_counted() {
     let log = "Testing Time: 1.00s\n  Expected Passes    : 9\n  Unexpected Passes  : 1\n  Unexpected Failures: 2\n";
-    assert_eq!(scan(log), LitOutput { summaries: 1, failed: 3, ..LitOutput::default() });
+    assert_eq!(scan(log).counts, [(Code::Pass, 9), (Code::Fail, 2), (Code::Xpass, 1)].into());
 }
 
 #[test]

@@ -1,10 +1,15 @@
-//! These tests run the `lit` on PATH, and read what it really writes.
+//! These tests run the `lit` on PATH and googletest, and read what they really write.
 #![allow(clippy::unwrap_used)]
 
+mod devices;
+mod failures;
+mod gtest;
+mod junit;
 mod logs;
 mod reports;
 mod steps;
 mod suite;
+mod text;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,6 +1,6 @@
 use std::io::BufReader;
 
-use lockstep_results::{Code, ReportError, read_lit_report};
+use lockstep_results::{Code, ReportError, read_report};
 
 use crate::suite::{FAILS, PASSES, Suite};
 
@@ -38,8 +38,8 @@ fn only_the_end_of_a_long_output_is_kept() {
     for padding in ["", "x", "xx"] {
         let output = format!("{}{padding}the cause", "€".repeat(5000));
         let report = serde_json::json!({ "tests": [{ "name": "t", "code": "TIMEOUT", "output": output }] });
-        let kept = read_lit_report(report.to_string().as_bytes()).unwrap().remove(0).output;
-        assert!((4094..=4096).contains(&kept.len()) && output.ends_with(&kept));
+        let kept = read_report(report.to_string().as_bytes()).unwrap().remove(0).output;
+        assert!((4094..=4096).contains(&kept.len()) && output.ends_with(kept.strip_prefix("[...]\n").unwrap().trim()));
     }
 }
 
@@ -47,18 +47,28 @@ fn only_the_end_of_a_long_output_is_kept() {
 fn a_report_saved_on_windows_reads_the_same() {
     let report = String::from_utf8(report_of(&Suite::new(&[("a", FAILS)]))).unwrap();
     let saved = format!("\u{feff}{}", report.replace('\n', "\r\n"));
-    let tests = read_lit_report(BufReader::with_capacity(1, saved.as_bytes())).unwrap();
-    assert_eq!(tests, read_lit_report(report.as_bytes()).unwrap());
+    let tests = read_report(BufReader::with_capacity(1, saved.as_bytes())).unwrap();
+    assert_eq!(tests, read_report(report.as_bytes()).unwrap());
 }
 
 #[test]
 fn a_report_cut_anywhere_is_refused() {
     let report = report_of(&Suite::new(&[("a", PASSES), ("b", FAILS)]));
     for length in 0..report.trim_ascii_end().len() {
-        let error = read_lit_report(&report[..length]).unwrap_err();
-        // A number that ends at its point or in its exponent is a syntax error first.
-        assert!(matches!(error, ReportError::Truncated(_)) || error.to_string().contains("invalid number"), "{error}");
+        let error = read_report(&report[..length]).unwrap_err();
+        assert!(matches!(error, ReportError::Truncated(_)), "{error}");
     }
+}
+
+#[test]
+fn a_report_far_longer_than_the_buffer_is_read_whole() {
+    let tests = (0..3000).map(|index| {
+        let output = "é\n".repeat(if index == 1500 { 300_000 } else { index % 200 });
+        serde_json::json!({ "name": index.to_string(), "code": "PASS", "elapsed": index as f64 / 8.0, "output": output })
+    });
+    let report = serde_json::json!({ "tests": tests.collect::<Vec<_>>(), "elapsed": 1.5 }).to_string();
+    let read = read_report(report.as_bytes()).unwrap().into_iter().map(|test| (test.name, test.seconds));
+    assert!(read.eq((0..3000).map(|index| (index.to_string(), Some(f64::from(index) / 8.0)))));
 }
 
 #[test]
@@ -67,12 +77,13 @@ fn anything_else_is_refused_with_its_cause() {
     for (text, cause) in [
         (r#"{"tests": [{"name": "t", "code": "NOEXE"}]}"#, "NOEXE"),
         (r#"{"tests": [{"code": "PASS"}]}"#, "missing field `name`"),
-        (r#"{"results": []}"#, "missing field `tests`"),
+        (r#"{"results": []}"#, "no list of `tests`"),
         (r#"{"tests": []} {"tests": []}"#, "trailing characters"),
-        ("<?xml version=\"1.0\"?>", "line 1 column 1"),
+        ("PASS: a", "neither"),
+        (r#"{"tests": [{"name": "t", "code": "PASS"},]}"#, "at byte 41"),
         (&nested, "invalid type"),
     ] {
-        let error = read_lit_report(text.as_bytes()).unwrap_err();
+        let error = read_report(text.as_bytes()).unwrap_err();
         assert!(matches!(&error, ReportError::Malformed(why) if why.contains(cause)), "{error}");
     }
 }

@@ -23,7 +23,7 @@ fn failures_of_several_lit_calls_are_all_kept() {
 #[test]
 fn a_run_that_runs_out_of_time_is_incomplete_though_lit_succeeds() {
     let suite = Suite::new(&[("a", PASSES), ("b", "RUN: sleep 2"), ("c", "RUN: sleep 2")]);
-    for options in ["", "-q"] {
+    for options in ["", "-q", "-s 2>/dev/null", "-s --no-progress-bar 2>/dev/null"] {
         let ran = suite.run(&format!("lit . --max-time 1 {options}"));
         assert!(ran.succeeded, "{}", ran.log);
         ran.assert_incomplete("cut short");
@@ -38,9 +38,10 @@ fn a_run_that_stops_at_its_first_failure_is_incomplete() {
 
 #[test]
 fn a_test_that_skips_itself_does_not_cut_the_run_short() {
-    let ran = Suite::configured(RAW_FORMAT, &[("a", "exit 77"), ("b", "true")]).run("lit .");
-    assert!(ran.log.contains("Skipped"), "{}", ran.log);
-    assert!(ran.results().is_green());
+    for script in ["lit .", "lit -s ."] {
+        let ran = Suite::configured(RAW_FORMAT, &[("a", "exit 77"), ("b", "true")]).run(script);
+        assert!(ran.log.contains("Skipped") && ran.results().is_green(), "{}", ran.log);
+    }
 }
 
 #[test]
@@ -53,7 +54,7 @@ fn a_suite_with_nothing_supported_is_incomplete_though_lit_succeeds() {
 #[test]
 fn a_script_that_drops_the_request_for_a_report_is_incomplete() {
     let suite = Suite::new(&[("a", FAILS), ("b", PASSES)]);
-    suite.run("LIT_OPTS=-v lit b.test").assert_incomplete("no test report");
+    suite.run("LIT_OPTS=-q lit b.test").assert_incomplete("no test report");
     suite.run("LIT_OPTS=-v lit a.test; lit b.test").assert_incomplete("lit ran 2 times");
 }
 

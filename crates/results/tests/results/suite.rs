@@ -1,7 +1,7 @@
 use std::fs;
 use std::process::Command;
 
-use lockstep_results::{StepResults, read_lit_report, scan_lit_output};
+use lockstep_results::{StepResults, read_report, scan_lit_output};
 use tempfile::TempDir;
 
 const CONFIG: &str = r#"
@@ -67,7 +67,7 @@ impl Suite {
         Self(root)
     }
 
-    /// Runs `script` as a test step does, with the request for reports in `LIT_OPTS`.
+    /// Runs `script` as a test step does, with the request for reports in `LIT_OPTS`. Other reports go in `$REPORTS`.
     pub fn run(&self, script: &str) -> Ran {
         let reports = TempDir::new().unwrap();
         let options =
@@ -76,6 +76,7 @@ impl Suite {
             .args(["-c", &format!("exec 2>&1; {script}")])
             .current_dir(self.0.path())
             .env("LIT_OPTS", options)
+            .env("REPORTS", reports.path())
             .env("PYTHONPATH", self.0.path())
             .output()
             .unwrap();
@@ -89,7 +90,7 @@ impl Suite {
 
 impl Ran {
     pub fn results(&self) -> StepResults {
-        let reports = self.reports.iter().map(|(name, json)| (name.clone(), read_lit_report(json.as_slice())));
+        let reports = self.reports.iter().map(|(name, json)| (name.clone(), read_report(json.as_slice())));
         StepResults::assemble(scan_lit_output(self.log.as_bytes()).unwrap(), reports.collect())
     }
 
