@@ -50,6 +50,9 @@ async fn results_that_are_missing_empty_or_cut_short_are_never_green() {
         "run: lit suite/unsupported.test",
         "run: 'true', results: cut.json",
         "run: 'true', results: absent/*.json",
+        "run: lit suite/passes.test -o a.json, results: \"a.json\\nb.json\"",
+        "run: lit suite/passes.test; lit absent || true",
+        "run: lit suite/passes.test; echo import absent >> suite/lit.cfg.py; lit suite || true",
     ];
 
     let run = run_cases(&mut world, &cases, "failure").await;
@@ -59,6 +62,10 @@ async fn results_that_are_missing_empty_or_cut_short_are_never_green() {
         (0..cases.len()).map(|number| format!("incomplete-tests s{number}")).collect::<Vec<_>>()
     );
     assert_has(job(&run, "case3").message.as_ref().unwrap(), &["cut.json", "truncated"]);
+    assert_has(
+        job(&run, "case7").message.as_ref().unwrap(),
+        &["gave up before it ran any test", "unable to parse config file"],
+    );
     world.finish().await;
 }
 

@@ -108,7 +108,9 @@ fn gap(output: &LitOutput, reports: usize, skipped: u64, results: &StepResults) 
     let (calls, failed) = (output.summaries + output.unfinished, output.failed);
     let reported_failures = results.failures().count() as u64;
     let counts = results.counts();
-    Some(if reports == 0 && calls == 0 {
+    Some(if let Some(words) = &output.aborted {
+        format!("a lit call gave up before it ran any test: {words}")
+    } else if reports == 0 && calls == 0 {
         format!("no test report was written: check that the command runs lit to its end; {KEEP_LIT_OPTS}")
     } else if skipped > 0 {
         format!(

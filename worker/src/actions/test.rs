@@ -39,7 +39,15 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         None => Box::new(job.log.between(start, job.log.mark()).context("cannot read the job's log")?),
     };
     let reports = Selection::new(&job.space, own_reports.as_deref().into_iter().chain(inputs.lines("results")), true)?;
-    let results = read_results(job, output, reports.files(&job.space)?).await?;
+    let mut results = read_results(job, output, reports.files(&job.space)?).await?;
+    for pattern in inputs.lines("results").filter(|line| !line.starts_with('!')) {
+        if Selection::new(&job.space, [pattern].into_iter(), true)?.files(&job.space)?.is_empty() {
+            results.incomplete.get_or_insert_with(|| format!("no report matches {pattern:?} of `results`"));
+        }
+    }
+    if let (Some(cause), Err(failure)) = (&mut results.incomplete, &exit) {
+        *cause += &format!(" (the command ended with {failure})");
+    }
 
     let counts: Vec<_> = results.counts().iter().map(|(code, number)| format!("{number} {code}")).collect();
     job.log.say(&format!(

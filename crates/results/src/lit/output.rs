@@ -39,6 +39,8 @@ pub struct LitOutput {
     pub failed: u64,
     /// gtest suites whose set-up or tear-down failed. gtest's report may show their tests as merely skipped.
     pub broken_suites: BTreeSet<String>,
+    /// What the first lit call said that gave up before it ran any test. Such a call leaves no report.
+    pub aborted: Option<String>,
     /// Why `tests` and `counts` can't stand in for a report, even if there is a summary.
     pub doubt: Option<String>,
 }
@@ -53,6 +55,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
     let mut summaries = Summaries::default();
     let mut roll = Roll::default();
     let mut devices = DeviceListing::default();
+    let mut aborted = None;
     let mut broken_suites = BTreeSet::new();
     // A test that prints half of another lit's output opens a quote that never ends. That must not hide the
     // real summary, so an open quote is read on the side, and believed if the log ends inside it.
@@ -70,6 +73,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
         }
         roll.read(line.text, &said);
         devices.read(line.text);
+        aborted = aborted.take().or_else(|| last_words(line.text).map(str::to_owned));
         if let Some(suite) = broken_suite(line.text).filter(|_| broken_suites.len() < MAX_BROKEN_SUITES) {
             broken_suites.insert(suite.to_owned());
         }
@@ -92,8 +96,26 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
         unexplained_skips,
         failed: counts.sum(Code::is_failure),
         broken_suites,
+        aborted,
         doubt: roll.doubt.or_else(|| with_open_quote.map(|_| "it ends inside a test's output".to_owned())),
     })
+}
+
+fn last_words(line: &str) -> Option<&str> {
+    // The cheap test first: this sees every line of the log.
+    let of_config = || {
+        line.starts_with(['l', 'm'])
+            .then(|| line.split_once(": fatal: "))?
+            .filter(|(place, _)| place.split(": ").next().is_some_and(is_lit))
+    };
+    let words = of_config()
+        .map(|(_, words)| words)
+        .or_else(|| line.strip_prefix("error: ").filter(|words| words.starts_with("did not discover any tests")))?;
+    Some(&words[..words.floor_char_boundary(1024)])
+}
+
+fn is_lit(program: &str) -> bool {
+    matches!(program, "lit" | "lit.py" | "llvm-lit" | "llvm-lit.py" | "main.py")
 }
 
 fn broken_suite(line: &str) -> Option<&str> {
