@@ -1,5 +1,6 @@
 //! The `lockstep` command line. Data goes to standard output; progress and logs go to standard error.
 
+mod abi;
 mod check;
 mod demo;
 mod embedded;
@@ -43,6 +44,9 @@ enum Command {
     /// Work with the toolchains that a server keeps
     #[command(subcommand)]
     Toolchain(toolchain::Command),
+    /// Compare the ABI of libraries and C headers
+    #[command(subcommand)]
+    Abi(abi::Command),
     /// Validate workflow files
     Check(check::Arguments),
     /// Print the value of a workflow expression as JSON
@@ -80,6 +84,7 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<Answer> {
     match command {
+        Command::Abi(command) => abi::main(command),
         Command::Check(arguments) => check::main(&arguments),
         Command::Eval(arguments) => eval::main(&arguments),
         Command::Demo(arguments) => block_on("warn", demo::main(arguments)),

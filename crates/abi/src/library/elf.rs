@@ -94,7 +94,8 @@ fn read_tables<'data, Elf: FileHeader, R: ReadRef<'data>>(data: R) -> Result<Lib
         if !marks_its_node {
             let is_function = [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&symbol.st_type());
             let kind = if is_function { ExportKind::Function } else { ExportKind::Data };
-            exports.insert(Export { name, version, kind });
+            let size = (!is_function).then(|| symbol.st_size(endian).into());
+            exports.insert(Export { name, version, kind, size });
         }
     }
     Ok(Library { soname, versions, exports })

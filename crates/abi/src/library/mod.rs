@@ -1,5 +1,6 @@
 //! The interface of a shared library, as the dynamic linker sees it.
 
+mod demangle;
 mod diff;
 mod elf;
 
@@ -25,6 +26,9 @@ pub struct Export {
     /// Its version node.
     pub version: Option<String>,
     pub kind: ExportKind,
+    /// The bytes of a variable, which a program may have copied. A function's size is no part of the ABI.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
