@@ -22,6 +22,7 @@ macro_rules! on_both_databases {
 
 mod abi;
 mod caches;
+mod abi_diff;
 mod checks;
 mod command_line;
 mod dpcpp;

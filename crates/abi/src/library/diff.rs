@@ -6,8 +6,9 @@ use crate::ChangeKind::*;
 use crate::change::finish;
 use crate::{Change, ChangeKind, Rules, Surface, renames};
 
-/// A C symbol has no signature to go by, so its name has to be nearly the same.
-const RENAME_LIKENESS: usize = 80;
+/// A C symbol has no signature to go by, so its new name must have the same words. One word more or less makes
+/// too many false pairs among real exports.
+const RENAME_LIKENESS: usize = 100;
 
 /// Each name's exports, one for each version node that has it.
 type Names<'a> = BTreeMap<(&'a str, ExportKind), BTreeMap<Option<&'a str>, &'a Export>>;
@@ -88,7 +89,7 @@ fn only_in<'a>(these: &Names<'a>, others: &Names<'a>) -> Vec<(&'a str, ExportKin
     these.keys().filter(|key| !others.contains_key(key)).copied().collect()
 }
 
-/// C names that are nearly the same, and C++ names that differ only in their parameters.
+/// C names whose words are reordered, and C++ names that differ only in their parameters.
 fn renames<'a>(gone: &[(&'a str, ExportKind)], fresh: &[(&'a str, ExportKind)]) -> BTreeMap<&'a str, &'a str> {
     let plain = |&(name, kind): &(&'a str, ExportKind)| (!name.starts_with("_Z")).then_some((kind, name));
     let scoped = |&(name, kind): &(&'a str, ExportKind)| Some(((kind, qualified_name(name)?), name));

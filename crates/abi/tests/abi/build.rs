@@ -2,7 +2,7 @@ use std::fs;
 use std::io::Cursor;
 use std::process::Command;
 
-use lockstep_abi::Library;
+use lockstep_abi::{HeaderError, Headers, Library};
 use tempfile::TempDir;
 
 /// Compiles `source`, and returns the file that `cc` wrote. `script` is a version script, or empty.
@@ -27,4 +27,11 @@ pub fn library(source: &str, script: &str) -> Library {
 /// C source that defines an empty function for each word of `names`.
 pub fn functions(names: &str) -> String {
     names.split_whitespace().map(|name| format!("void {name}(void) {{}}\n")).collect()
+}
+
+/// The model of one header, `api.h`.
+pub fn header(text: &str) -> Result<Headers, HeaderError> {
+    let directory = TempDir::new().unwrap();
+    fs::write(directory.path().join("api.h"), text).unwrap();
+    Headers::compile(directory.path(), &["api.h".to_owned()], &[])
 }

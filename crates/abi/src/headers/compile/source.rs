@@ -73,11 +73,7 @@ impl<'a> Source<'a> {
             copy += &line.text[..copied];
             for token in tokens::split(&line.text[copied..]) {
                 let start = token.as_ptr().addr() - line.text.as_ptr().addr();
-                let before = &line.text[..start];
-                // The compiler would split these in its own way, and might see code in what is taken for a string.
-                let is_raw = token.starts_with('"') && before.ends_with('R');
-                if is_raw || ["\"", "'", "#"].contains(&token) || (["*", "/"].contains(&token) && before.ends_with('/'))
-                {
+                if is_ambiguous(&line.text[..start], token) {
                     let problem = "error: a raw string, an unclosed quote or a stray character";
                     return Err(HeaderError::invalid(&format!("{}: {problem}", line.origin())));
                 }
@@ -130,6 +126,16 @@ impl<'a> Source<'a> {
 fn marker(line: &str) -> Option<(u32, &str)> {
     let (number, rest) = line.strip_prefix("# ")?.split_once(" \"")?;
     Some((number.parse().unwrap_or(0), rest.rsplit_once('"')?.0))
+}
+
+/// Whether the compiler would split a line in its own way here, and might see code in what is taken for a string.
+fn is_ambiguous(before: &str, token: &str) -> bool {
+    match token {
+        "\"" | "'" | "#" => true,
+        "*" | "/" => before.ends_with('/'),
+        ":" => before.ends_with('%'),
+        _ => token.ends_with('\\') || (token.starts_with('"') && before.ends_with('R')),
+    }
 }
 
 fn is_plain(character: char) -> bool {

@@ -12,7 +12,7 @@ use crate::change::finish;
 use crate::{Change, ChangeKind, Rules};
 
 /// The percentage of their words that two names share, if one is to pass for the other's new name.
-const RENAME_LIKENESS: usize = 60;
+const RENAME_LIKENESS: usize = 70;
 
 /// The changes from `old` to `new`, breaking ones first.
 pub fn diff_headers(old: &Headers, new: &Headers, rules: &Rules) -> Vec<Change> {
