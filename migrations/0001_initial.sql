@@ -22,6 +22,7 @@ CREATE TABLE repositories (
     default_branch TEXT NOT NULL,
     private        BIGINT NOT NULL,
     installation   BIGINT,               -- null if it is not on GitHub
+    url            TEXT NOT NULL,        -- for git
     web_url        TEXT
 );
 
@@ -40,7 +41,10 @@ CREATE TABLE runs (
     commit_sha    TEXT,
     problems      TEXT NOT NULL,             -- JSON
     warnings      TEXT NOT NULL,             -- JSON
-    retired       BIGINT NOT NULL DEFAULT 0, -- a newer run, or the closing of its PR, has ended its say
+    last_release  TEXT NOT NULL,             -- JSON
+    trusted       BIGINT NOT NULL,
+    retired_at    BIGINT,                    -- when a newer run, or the closing of its PR, ended its say
+    review_at     BIGINT,                    -- when a decision that its answer rests on runs out
     cancelled     TEXT,                      -- why
     conclusion    TEXT,                      -- the gate's answer, kept for lists
     excused       BIGINT NOT NULL DEFAULT 0, -- that answer rests on a gatekeeper's decision
@@ -49,6 +53,7 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_head ON runs (repository_id, head_sha);
 CREATE INDEX runs_by_pull ON runs (repository_id, pull);
+CREATE INDEX runs_to_review ON runs (review_at) WHERE review_at IS NOT NULL;
 CREATE INDEX runs_by_ref ON runs (repository_id, git_ref);
 
 CREATE TABLE pipelines (
@@ -64,6 +69,7 @@ CREATE TABLE jobs (
     name       TEXT NOT NULL,
     check_name TEXT NOT NULL,
     terms      TEXT NOT NULL,             -- JSON: labels, ancestors and strategy
+    pools      TEXT NOT NULL,             -- JSON: those that can take it or, once one has, that one
     spec       BYTEA,                     -- packed; null if it never could run
     state      TEXT NOT NULL,
     conclusion TEXT,
@@ -168,6 +174,7 @@ CREATE TABLE test_steps (
     id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     run_id      BIGINT NOT NULL REFERENCES runs (id),
     job_id      BIGINT NOT NULL REFERENCES jobs (id),
+    step_index  BIGINT NOT NULL,
     suite       TEXT NOT NULL,
     stage       TEXT NOT NULL,
     pool        TEXT NOT NULL,
@@ -182,17 +189,21 @@ CREATE INDEX test_steps_by_run ON test_steps (run_id);
 CREATE TABLE findings (
     id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     run_id      BIGINT NOT NULL REFERENCES runs (id),
-    job_id      BIGINT REFERENCES jobs (id),
     kind        TEXT NOT NULL,
-    subject     TEXT NOT NULL,
     blocking    BIGINT NOT NULL,
-    message     TEXT NOT NULL,
-    evidence    TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
-    caused_by   TEXT,
+    finding     TEXT NOT NULL, -- JSON: all of it
     created_at  BIGINT NOT NULL,
     UNIQUE (run_id, fingerprint)
 );
+
+CREATE TABLE abi_changes (
+    id     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id BIGINT NOT NULL REFERENCES runs (id),
+    job_id BIGINT REFERENCES jobs (id),
+    record BYTEA NOT NULL -- packed: what changed in one library, or in one surface's headers
+);
+CREATE INDEX abi_changes_by_run ON abi_changes (run_id);
 
 -- A merged PR's last run counts for the commit that merged it.
 CREATE TABLE merges (
@@ -222,12 +233,13 @@ CREATE TABLE decisions (
     actor         TEXT NOT NULL,
     reason        TEXT NOT NULL,
     head_sha      TEXT NOT NULL,
-    fingerprints  TEXT NOT NULL, -- JSON
-    refusal       TEXT,
+    ruling        TEXT NOT NULL,               -- JSON
+    shared_until  BIGINT,                      -- until when it bears on all PRs of the branch
     created_at    BIGINT NOT NULL,
     UNIQUE (repository_id, comment_id)
 );
 CREATE INDEX decisions_by_pull ON decisions (repository_id, pull);
+CREATE INDEX decisions_shared ON decisions (repository_id, shared_until) WHERE shared_until IS NOT NULL;
 
 -- A row names something that GitHub shows. Delivery reads that thing's current state.
 CREATE TABLE outbox (

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 use lockstep_protocol::{Client, Content, DEFAULT_TOOLCHAIN, StoredToolchain, ToolchainQuery, is_variable_name};
-use lockstep_store::{Cache, Progress, Transfer};
+use lockstep_store::{Cache, Progress, Transfer, Users};
 use lockstep_worker::Toolchain;
 
-use crate::{Answer, signals};
+use crate::{Answer, settings, signals};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,12 +24,8 @@ pub struct Fetch {
     /// run:12, pr:34, a branch, a tag or a commit
     #[arg(value_name = "RUN|PR|BRANCH|COMMIT")]
     of: String,
-    /// The server's address
-    #[arg(long, env = "LOCKSTEP_SERVER", value_name = "URL")]
-    server: String,
-    /// Needed if the server has several
-    #[arg(long, env = "LOCKSTEP_REPOSITORY", value_name = "OWNER/NAME")]
-    repository: Option<String>,
+    #[command(flatten)]
+    remote: settings::Remote,
     /// The toolchain's name in the workflow
     #[arg(long, default_value = DEFAULT_TOOLCHAIN)]
     name: String,
@@ -42,10 +38,13 @@ pub struct Fetch {
 }
 
 pub async fn main(Command::Fetch(fetch): Command) -> Result<Answer> {
-    let client = Client::new(&fetch.server)?;
-    let query = ToolchainQuery { repository: fetch.repository.clone(), of: fetch.of.clone(), name: fetch.name.clone() };
-    let stored =
-        client.toolchain(&query).await.with_context(|| format!("cannot get a toolchain from {}", fetch.server))?;
+    let client = Client::new(&fetch.remote.server)?;
+    let query =
+        ToolchainQuery { repository: fetch.remote.repository.clone(), of: fetch.of.clone(), name: fetch.name.clone() };
+    let stored = client
+        .toolchain(&query)
+        .await
+        .with_context(|| format!("cannot get a toolchain from {}", fetch.remote.server))?;
     let Content::Toolchain(layout) = stored.publication.content.clone() else {
         bail!("{} is not a toolchain", fetch.name)
     };
@@ -102,7 +101,7 @@ async fn install(
 ) -> Result<()> {
     let parent = root.parent().unwrap_or(data);
     std::fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
-    let cache = Cache::open(&data.join("toolchain-cache"), cache_size.as_u64())?;
+    let cache = Cache::open(&data.join("toolchain-cache"), cache_size.as_u64(), Users::People)?;
     let stage = tempfile::tempdir_in(parent).with_context(|| format!("cannot write in {}", parent.display()))?;
     let (new, started, progress) = (stage.path().join("new"), Instant::now(), Progress::default());
 

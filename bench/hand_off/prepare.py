@@ -7,6 +7,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+# Not libsycl-jit, which is a compiler.
+RUNTIME = ("libur_", "libsycl.so", "libsycl-preview.so")
+
 
 def files(root: Path) -> Iterator[Path]:
     return (path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
@@ -29,7 +32,7 @@ def toolchain(case: str, root: Path, dpcpp: str) -> None:
     subprocess.run(["cp", "-R", dpcpp, root], check=True)
     for path in files(root):
         size = path.stat().st_size
-        if case == "runtime" and path.name.startswith(("libur_", "libsycl")) and is_large_elf(path):
+        if case == "runtime" and path.name.startswith(RUNTIME) and is_large_elf(path):
             # A byte in every 64 KiB, so that no part of the file can be reused.
             rewrite(path, range(1 << 16, size - (1 << 16), 1 << 16), 1)
         if case == "stamp" and is_large_elf(path):

@@ -11,6 +11,7 @@ use lockstep_protocol::Secret;
 use lockstep_store::Digest;
 use serde::Deserialize;
 
+use crate::policy::Surface;
 use crate::{Policy, Retention};
 
 const MIN_SECRET_LENGTH: usize = 16;
@@ -177,6 +178,12 @@ impl Config {
                 !policy.branches.is_empty(),
                 "the policy of {repository} has no `branches`; leave the key out for all"
             );
+        }
+        for policy in &self.policy {
+            policy.surfaces.iter().try_for_each(Surface::validate)?;
+            if let Some(pool) = policy.abi_pool.as_ref().filter(|pool| !self.pools.contains_key(*pool)) {
+                bail!("a [[policy]] has the `abi_pool` {pool:?}, which is not one of the [pools]");
+            }
         }
         ensure!(self.limits.attempts > 0, "limits.attempts has to be 1 or more");
         let timing = &self.timing;

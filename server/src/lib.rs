@@ -2,6 +2,7 @@
 //!
 //! Inside the crate, errors are `anyhow` with context; `http::HttpError` is what a caller gets to see.
 
+mod abi;
 mod config;
 mod database;
 mod findings;
@@ -25,7 +26,7 @@ mod toolchains;
 mod trees;
 
 pub use config::{Config, GithubConfig, Limits, Pool, Timing};
-pub use planner::{PullTrigger, RunRequest, Trigger};
+pub use planner::{GroupTrigger, PullTrigger, RunRequest, Trigger};
 pub use policy::{Policy, Team};
 pub use repositories::Origin;
 pub use server::Server;

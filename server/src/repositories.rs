@@ -26,6 +26,7 @@ pub struct Origin {
 pub struct Repository {
     pub id: RepositoryId,
     pub name: String,
+    pub url: String,
     pub web_url: Option<String>,
     pub default_branch: String,
     #[sqlx(try_from = "Flag")]
@@ -54,9 +55,9 @@ pub async fn register(database: &Database, origin: &Origin) -> Result<Repository
     }
     let mut write = database.write().await?;
     let repository = sqlx::query_as(
-        "INSERT INTO repositories (origin, name, private, installation, default_branch, web_url)
-         VALUES ($1, $2, $3, $4, $5, $6)
-         ON CONFLICT (origin) DO UPDATE SET name = $2, private = $3, installation = $4, default_branch = $5, web_url = $6
+        "INSERT INTO repositories (origin, name, private, installation, default_branch, web_url, url)
+         VALUES ($1, $2, $3, $4, $5, $6, $7)
+         ON CONFLICT (origin) DO UPDATE SET name = $2, private = $3, installation = $4, default_branch = $5, web_url = $6, url = $7
          RETURNING *",
     )
     .bind(&origin.key)
@@ -65,6 +66,7 @@ pub async fn register(database: &Database, origin: &Origin) -> Result<Repository
     .bind(origin.installation)
     .bind(&origin.default_branch)
     .bind(&origin.web_url)
+    .bind(&origin.url)
     .fetch_one(&mut *write)
     .await?;
     write.commit().await?;

@@ -3,8 +3,10 @@
 use std::ops::Deref;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use lockstep_protocol::{Conclusion, EventKind, RepositoryId, RunId, Sha};
 
+use crate::abi::Release;
 use crate::database::{Connection, Flag, Json, Millis, Write, plain};
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -13,8 +15,8 @@ pub struct Run {
     pub repository_id: RepositoryId,
     #[sqlx(flatten)]
     pub about: About,
-    #[sqlx(try_from = "Flag")]
-    pub retired: bool,
+    /// When a newer run, or the closing of its PR, ended its say.
+    pub retired_at: Option<Millis>,
     pub cancelled: Option<String>,
     pub conclusion: Option<Conclusion>,
     #[sqlx(try_from = "Flag")]
@@ -35,6 +37,11 @@ pub struct About {
     pub head_sha: Sha,
     pub base_sha: Option<Sha>,
     pub commit_sha: Option<Sha>,
+    #[sqlx(rename = "last_release")]
+    pub release: Json<Option<Release>>,
+    /// Whether its results may teach the history: whoever wrote its code has write access.
+    #[sqlx(try_from = "Flag")]
+    pub trusted: bool,
     pub problems: Json<Vec<String>>,
     pub warnings: Json<Vec<String>>,
 }
@@ -42,7 +49,7 @@ pub struct About {
 impl Run {
     /// Whether this is the run that speaks for a PR with that head and base.
     pub fn tests(&self, head: &Sha, base_branch: &str) -> bool {
-        !self.retired && self.about.head_sha == *head && self.about.branch == base_branch
+        self.retired_at.is_none() && self.about.head_sha == *head && self.about.branch == base_branch
     }
 }
 
@@ -65,8 +72,8 @@ pub async fn lock(write: &mut Write, id: RunId) -> Result<LockedRun> {
 pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, about: &About) -> Result<LockedRun> {
     let insert = sqlx::query_as(
         "INSERT INTO runs (repository_id, request_key, event, pull, branch, title, author, head_sha, base_sha,
-                           commit_sha, problems, warnings, created_at, git_ref)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING *",
+                           commit_sha, problems, warnings, created_at, git_ref, last_release, trusted)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) RETURNING *",
     )
     .bind(repository)
     .bind(key)
@@ -81,7 +88,9 @@ pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, abou
     .bind(&about.problems)
     .bind(&about.warnings)
     .bind(Millis::now())
-    .bind(plain(&about.git_ref));
+    .bind(plain(&about.git_ref))
+    .bind(&about.release)
+    .bind(Flag::from(about.trusted));
     Ok(LockedRun(insert.fetch_one(&mut **write).await?))
 }
 
@@ -94,20 +103,30 @@ impl LockedRun {
     }
 
     pub async fn set_retired(&mut self, write: &mut Write) -> Result<()> {
-        sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(self.id).execute(&mut **write).await?;
-        self.0.retired = true;
+        self.0.retired_at.get_or_insert_with(Millis::now);
+        let update = sqlx::query("UPDATE runs SET retired_at = $2 WHERE id = $1").bind(self.id).bind(self.retired_at);
+        update.execute(&mut **write).await?;
         Ok(())
     }
 
-    pub async fn conclude(&self, write: &mut Write, conclusion: Conclusion, excused: bool) -> Result<()> {
-        let update = sqlx::query(
-            "UPDATE runs SET conclusion = $2, ended_at = COALESCE(ended_at, $3), excused = $4 WHERE id = $1",
-        );
+    /// `good_until` is when the answer has to be worked out again.
+    pub async fn record_answer(
+        &self,
+        write: &mut Write,
+        conclusion: Option<Conclusion>,
+        excused: bool,
+        good_until: Option<Timestamp>,
+    ) -> Result<()> {
+        let ended_at = conclusion.map(|_| self.ended_at.unwrap_or_else(Millis::now));
+        let review_at = good_until.filter(|_| self.retired_at.is_none()).map(Millis::from);
+        let update =
+            sqlx::query("UPDATE runs SET conclusion = $2, ended_at = $3, excused = $4, review_at = $5 WHERE id = $1");
         update
             .bind(self.id)
             .bind(conclusion)
-            .bind(Millis::now())
+            .bind(ended_at)
             .bind(Flag::from(excused))
+            .bind(review_at)
             .execute(&mut **write)
             .await?;
         Ok(())
@@ -127,8 +146,17 @@ pub async fn for_request(connection: &mut Connection, key: &str) -> Result<Optio
 }
 
 pub async fn latest_of_pull(connection: &mut Connection, repository: RepositoryId, pull: i64) -> Result<Option<Run>> {
-    let select = sqlx::query_as("SELECT * FROM runs WHERE repository_id = $1 AND pull = $2 ORDER BY id DESC LIMIT 1");
-    Ok(select.bind(repository).bind(pull).fetch_optional(connection).await?)
+    latest_of_ref(connection, repository, &format!("refs/pull/{pull}/merge")).await
+}
+
+pub async fn latest_of_ref(
+    connection: &mut Connection,
+    repository: RepositoryId,
+    git_ref: &str,
+) -> Result<Option<Run>> {
+    let select =
+        sqlx::query_as("SELECT * FROM runs WHERE repository_id = $1 AND git_ref = $2 ORDER BY id DESC LIMIT 1");
+    Ok(select.bind(repository).bind(plain(git_ref)).fetch_optional(connection).await?)
 }
 
 /// The runs of one kind of event on a commit, newest first.

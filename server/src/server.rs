@@ -40,8 +40,12 @@ impl Service {
 
     /// The defaults, with no gatekeepers, stand in if the run's policy has left the config since it began.
     pub fn policy_of(&self, repository: &Repository, run: &Run) -> &Policy {
+        self.policy_for(repository, &run.about.branch)
+    }
+
+    pub fn policy_for(&self, repository: &Repository, branch: &str) -> &Policy {
         static DEFAULT: LazyLock<Policy> = LazyLock::new(Policy::default);
-        self.config.policy_for(&repository.name, &run.about.branch).unwrap_or(&DEFAULT)
+        self.config.policy_for(&repository.name, branch).unwrap_or(&DEFAULT)
     }
 
     pub fn run_url(&self, run: RunId) -> String {

@@ -110,7 +110,17 @@ impl Checkout {
             installation: None,
         };
         let (key, workflow) = (Secret::random().expose().to_owned(), self.workflow.clone());
-        RunRequest { key, origin, git_header: None, actor: user(), trigger, payload, workflow, rerun: true }
+        RunRequest {
+            key,
+            origin,
+            git_header: None,
+            actor: user(),
+            trusted: true,
+            trigger,
+            payload,
+            workflow,
+            rerun: true,
+        }
     }
 }
 

@@ -49,8 +49,12 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
 
     let scratch = tempfile::tempdir().context("cannot create a temporary directory; check TMPDIR")?;
     let mut config = Config::on_loopback(arguments.data.clone().unwrap_or_else(|| scratch.path().to_owned()));
-    config.policy =
-        vec![Policy { repository: Some("**".to_owned().try_into()?), branches: Policy::default().branches, ..policy }];
+    config.policy = vec![Policy {
+        repository: Some("**".to_owned().try_into()?),
+        branches: Policy::default().branches,
+        abi_pool: None,
+        ..policy
+    }];
     config.pools = BTreeMap::from([(
         "local".to_owned(),
         Pool { labels: vec!["*".to_owned()], token: Secret::random(), persistent: true },

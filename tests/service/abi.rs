@@ -26,7 +26,7 @@ async fn a_removed_export_asks_for_a_gatekeeper_and_an_added_one_does_not(databa
     assert_eq!(gate.title, "Needs a gatekeeper: 1 ABI break");
     assert_has(
         &gate.summary,
-        &["`urEnqueueExp`", "experimental function", "`example/gatekeepers`", "`/lockstep override <reason>`"],
+        &["| breaking | experimental | `urEnqueueExp", "`example/gatekeepers`", "`/lockstep override <reason>`"],
     );
     let run = world.run(&renames.head()).await;
     assert_eq!(blocking(&run), ["abi-break urEnqueueExp"]);

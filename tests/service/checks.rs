@@ -56,7 +56,7 @@ async fn a_write_whose_answer_is_lost_is_not_made_twice(database: Database) {
     checks.sort();
     // A completed check can't change, so the override adds one gate, and only one.
     assert_eq!(checks, ["CI / build (pull_request)", GATE, GATE]);
-    assert_eq!(pull.comments().iter().filter(|comment| comment.body.contains("Override recorded")).count(), 1);
+    assert_eq!(pull.comments().iter().filter(|comment| comment.body.contains("Recorded as decision")).count(), 1);
     world.finish().await;
 }
 

@@ -96,7 +96,7 @@ async fn run_keeps_its_baselines_in_a_data_directory_and_takes_another_policy() 
     let pushed = project.lockstep("run --data ../history").await;
     assert_eq!((pushed.code, &*pushed.stdout), (Some(0), "success    build\nPassed: 1 job\n"));
     project.commit(&[loader(&["urInit"])]);
-    std::fs::write(project.path("policy.toml"), "abi_libraries = ['libsycl.so*']").unwrap();
+    std::fs::write(project.path("policy.toml"), "surfaces = [{ name = 'SYCL', libraries = ['libsycl.so*'] }]").unwrap();
 
     let strict = project.lockstep("run ci --data ../history --base HEAD~").await;
     let lenient = project.lockstep("run --data ../history --base HEAD~ --policy ../policy.toml").await;
@@ -109,8 +109,9 @@ async fn run_keeps_its_baselines_in_a_data_directory_and_takes_another_policy() 
 #[tokio::test]
 async fn a_library_that_was_not_watched_when_the_base_ran_has_no_baseline() {
     let project = Project::new(&[workflow(BUILD_LOADER), loader(&["urInit", "urFinish"])]);
-    std::fs::write(project.path("narrow.toml"), "abi_libraries = []").unwrap();
-    std::fs::write(project.path("by-stem.toml"), "abi_libraries = ['libur_loader.so']").unwrap();
+    std::fs::write(project.path("narrow.toml"), "surfaces = []").unwrap();
+    std::fs::write(project.path("by-stem.toml"), "surfaces = [{ name = 'UR', libraries = ['libur_loader.so'] }]")
+        .unwrap();
     project.lockstep("run --data ../history --policy ../narrow.toml").await;
     project.commit(&[loader(&["urInit"])]);
 

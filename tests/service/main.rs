@@ -21,8 +21,9 @@ macro_rules! on_both_databases {
 }
 
 mod abi;
-mod caches;
 mod abi_diff;
+mod abi_headers;
+mod caches;
 mod checks;
 mod command_line;
 mod dpcpp;

@@ -1,6 +1,7 @@
 //! Gatekeepers' decisions, and what they do and don't excuse.
 
 use lockstep_fake_github::{Change, Membership};
+use lockstep_protocol::{Grant, Ruling};
 
 use crate::abi::with_baseline;
 use crate::world::samples::{WORKFLOW, loader, note, pull_workflow, suite};
@@ -15,22 +16,22 @@ async fn a_gatekeeper_lifts_the_gate_and_the_decision_is_on_record(database: Dat
 
     let reply = world.ask(&pull, "gatekeeper", "Fine by me.\r\n/Lockstep Override It is experimental\r\n").await;
 
-    assert_has(&reply, &["Override recorded", "`gatekeeper`", "`It is experimental`", "`urEnqueueExp`"]);
+    assert_has(&reply, &["Recorded as decision", "`gatekeeper`", "`It is experimental`", "`urEnqueueExp`"]);
     let gate = world.gate_turns(&pull, "success").await;
-    assert_eq!(gate.title, "Allowed by a gatekeeper: 1 finding overridden");
-    assert_has(&gate.summary, &["### Overridden", "`urEnqueueExp`", "`It is experimental`"]);
+    assert_eq!(gate.title, "Allowed by a gatekeeper: 1 finding excused");
+    assert_has(&gate.summary, &["### Excused, not passed", "`urEnqueueExp`", "`It is experimental`"]);
     let run = world.run(&pull.head()).await;
     let decision = &run.decisions[0];
     assert_eq!((&*decision.actor, &*decision.reason), ("gatekeeper", "It is experimental"));
-    assert_eq!((decision.head.as_str(), &decision.refusal), (&*pull.head(), &None));
-    assert_eq!(decision.fingerprints, [run.findings[0].finding.fingerprint.clone()]);
+    let grant = Grant { fingerprint: run.findings[0].finding.fingerprint.clone(), owners: None, until: None };
+    assert_eq!((decision.head.as_str(), &decision.ruling), (&*pull.head(), &Ruling::Override { grants: vec![grant] }));
 
     // Delivered again under another id, the comment is still one decision with one reply.
     let mut again = world.github.webhooks().into_iter().find(|webhook| webhook.event == "issue_comment").unwrap();
     again.guid = "another-delivery".to_owned();
     world.github.deliver(&again).await.unwrap();
     world.catch_up(&pull).await;
-    assert_eq!(pull.comments().iter().filter(|comment| comment.body.contains("Override recorded")).count(), 1);
+    assert_eq!(pull.comments().iter().filter(|comment| comment.body.contains("Recorded as decision")).count(), 1);
     world.finish().await;
 }
 
@@ -43,11 +44,11 @@ async fn anyone_else_gets_a_refusal_that_says_why(database: Database) {
     world.gate(&pull, "action_required").await;
 
     let attempts = [
-        ("author", OVERRIDE, "Only members of the team `example/gatekeepers` can override"),
+        ("author", OVERRIDE, "Only members of the team `example/gatekeepers` can decide"),
         ("invitee", OVERRIDE, "Your invitation to the team `example/gatekeepers` is still pending"),
         ("gatekeeper", OVERRIDE, "This is your own pull request"),
-        ("second-gatekeeper", "/lockstep override", "An override needs a reason"),
-        ("second-gatekeeper", "/lockstep override <reason>", "An override needs a reason"),
+        ("second-gatekeeper", "/lockstep override", "A decision needs a reason"),
+        ("second-gatekeeper", "/lockstep override <reason>", "A decision needs a reason"),
         ("second-gatekeeper", "/lockstep overide typo", "no such command"),
     ];
     for (user, comment, cause) in attempts {
@@ -60,7 +61,7 @@ async fn anyone_else_gets_a_refusal_that_says_why(database: Database) {
     world.gate(&pull, "action_required").await;
     let decisions = world.run(&pull.head()).await.decisions;
     assert_eq!(decisions.len(), attempts.len() + 1);
-    assert!(decisions.iter().all(|decision| decision.refusal.is_some() && decision.fingerprints.is_empty()));
+    assert!(decisions.iter().all(|decision| matches!(decision.ruling, Ruling::Refusal { .. })));
     world.finish().await;
 }
 
@@ -156,7 +157,7 @@ async fn a_failed_job_is_excused_only_if_its_findings_are_the_whole_story(databa
 
     assert_has(
         &world.ask(&hides_step, "gatekeeper", "/lockstep override Known to be flaky").await,
-        &["Override recorded", "Failed: 1 failed job"],
+        &["Recorded as decision", "Failed: 1 failed job"],
     );
     assert_eq!(world.gate(&hides_step, "failure").await.title, "Failed: 1 failed job");
     assert_has(&world.ask(&broken, "gatekeeper", "/lockstep override Please").await, &["Refused", "It needs a fix"]);
@@ -182,7 +183,7 @@ async fn editing_the_workflow_needs_a_gatekeeper_for_each_version_of_it(database
 
 #[tokio::test]
 async fn protected_paths_can_be_written_as_in_codeowners() {
-    let policy = "policy = [{ repository = 'example/*', protected_paths = ['a/', '/b.sh', './c/*.py', 'd'] }]";
+    let policy = "policy = [{ repository = 'example/*', protected = [{ paths = ['a/', '/b.sh', './c/*.py', 'd'] }] }]";
     let world = with_baseline(Database::Sqlite, policy).await;
     let paths = ["a/deep/x", "b.sh", "c/lit.py", "d/x", "c/other.txt", "dd", "e/b.sh"];
 

@@ -30,7 +30,7 @@ async fn a_checks_link_leads_to_the_runs_page_where_peoples_text_stays_text() {
     assert_has(&page, &["LD_LIBRARY_PATH", "/api/v1/attempts/2/log", "&lt;script&gt;x"]);
     world.ask(&pull, "gatekeeper", "/lockstep override <b>agreed</b>").await;
     let (_, page) = get(&link).await;
-    assert_has(&page, &["Allowed by a gatekeeper", "overridden", "&lt;b&gt;agreed"]);
+    assert_has(&page, &["Allowed by a gatekeeper", "excused", "&lt;b&gt;agreed"]);
 
     let (_, list) = get(&world.url).await;
     assert_has(

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use lockstep_git::Mirrors;
 use lockstep_protocol::{Claim, Client, Secret};
-use lockstep_store::{Cache, Owner};
+use lockstep_store::{Cache, Owner, Users};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -59,7 +59,7 @@ impl Worker {
 
         let (directory, limit) = (config.data.join("cache"), config.cache_size.as_u64());
         // Its lock also keeps a second worker out of the whole directory, so it comes before the clean-up.
-        let cache = tokio::task::spawn_blocking(move || Cache::open(&directory, limit)).await??;
+        let cache = tokio::task::spawn_blocking(move || Cache::open(&directory, limit, Users::Jobs)).await??;
         let jobs_directory = config.data.join("jobs");
         job::remove_tree(&jobs_directory).await?;
         fs::create_dir(&jobs_directory).with_context(|| format!("cannot create {}", jobs_directory.display()))?;

@@ -27,7 +27,7 @@ pub struct Change {
 
 impl Change {
     /// A change with its kind's usual verdict, which reads "`subject` `predicate`".
-    pub(crate) fn new(kind: ChangeKind, subject: &str, surface: Surface, predicate: &str) -> Self {
+    pub fn new(kind: ChangeKind, subject: &str, surface: Surface, predicate: &str) -> Self {
         Self {
             kind,
             subject: subject.to_owned(),
@@ -68,6 +68,8 @@ pub(crate) fn finish(mut changes: Vec<Change>) -> Vec<Change> {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum ChangeKind {
+    LibraryRemoved,
+    HeadersRemoved,
     SonameChanged,
     VersionRemoved,
     VersionRenamed,

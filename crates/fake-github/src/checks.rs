@@ -28,7 +28,7 @@ pub struct CheckRun {
     pub details_url: Option<String>,
     pub external_id: Option<String>,
     /// Each update adds to those before it.
-    pub annotations_count: usize,
+    pub annotations: Vec<Annotation>,
     pub(crate) repository: u64,
     pub(crate) started_at: Timestamp,
     pub(crate) completed_at: Option<Timestamp>,
@@ -59,15 +59,15 @@ struct Output {
     annotations: Vec<Annotation>,
 }
 
-#[derive(Deserialize)]
-struct Annotation {
-    path: String,
-    start_line: u64,
+#[derive(Clone, Debug, Deserialize)]
+pub struct Annotation {
+    pub path: String,
+    pub start_line: u64,
     end_line: u64,
     start_column: Option<u64>,
     end_column: Option<u64>,
-    annotation_level: String,
-    message: String,
+    pub annotation_level: String,
+    pub message: String,
     #[serde(default)]
     title: String,
     #[serde(default)]
@@ -153,7 +153,7 @@ impl CheckWrite {
             (run.title, run.summary, run.text) =
                 (output.title.unwrap_or(run.title), output.summary, output.text.or(run.text));
             ensure!(!run.title.is_empty(), "output needs a title");
-            run.annotations_count += output.annotations.len();
+            run.annotations.extend(output.annotations);
         }
         Ok(run)
     }

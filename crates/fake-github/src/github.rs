@@ -73,6 +73,8 @@ pub(crate) struct Shared {
 #[derive(Default)]
 pub(crate) struct State {
     pub accounts: BTreeMap<String, Account>,
+    /// Each repository's id with that of an account that may write to it.
+    pub writers: std::collections::HashSet<(u64, u64)>,
     pub teams: HashMap<(String, String), Team>,
     pub repositories: HashMap<String, Arc<Hosted>>,
     pub pulls: Vec<PullRecord>,

@@ -97,6 +97,11 @@ impl Repository {
         self.push(self.git().tag(name, &commit, &self.signature(&self.maintainer()))).await
     }
 
+    pub fn grant_write_access(&self, login: &str) {
+        let account = self.github.user(login);
+        self.github.state().writers.insert((self.id(), account.id));
+    }
+
     pub async fn delete_branch(&self, branch: &str) -> Result<()> {
         ensure!(branch != DEFAULT_BRANCH, "the default branch cannot be deleted");
         self.tip(branch).await?;

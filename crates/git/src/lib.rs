@@ -110,6 +110,24 @@ impl Mirror {
         git(&self.path, None)
     }
 
+    /// The commit that a revision in the mirror stands for.
+    pub async fn commit(&self, revision: &str) -> Result<String, GitError> {
+        text(self.git().args(["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])).await
+    }
+
+    /// Another repository's refs of the `kinds` that `git ls-remote` takes, each with its commit.
+    pub async fn remote_refs(
+        &self,
+        url: &str,
+        header: Option<&str>,
+        kinds: &[&str],
+    ) -> Result<HashMap<String, String>, GitError> {
+        let listing = text(git(&self.path, header).arg("ls-remote").args(kinds).args(["--", url])).await?;
+        // An annotated tag is listed again, with its commit, and so replaces itself.
+        let refs = listing.lines().filter_map(|line| line.split_once('\t'));
+        Ok(refs.map(|(id, name)| (name.trim_end_matches("^{}").to_owned(), id.to_owned())).collect())
+    }
+
     /// Fetches `refspecs`, sending `header` with each HTTP request. No ref moves while the returned guard lives.
     pub async fn fetch(
         &self,

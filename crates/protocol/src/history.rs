@@ -8,7 +8,7 @@ use lockstep_results::{Code, Features};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, AttemptState, Conclusion, DecisionId, EventKind, FindingKind, JobConclusion, JobId, JobState,
+    AttemptId, AttemptState, Conclusion, Decision, EventKind, FindingDetail, JobConclusion, JobId, JobState,
     Publication, RepositoryId, Resolution, RunId, Sha, Stage, StepEnvironment, StepReport, TestStepId,
 };
 
@@ -128,6 +128,8 @@ pub struct Attempt {
 pub struct TestStep {
     pub id: TestStepId,
     pub job: JobId,
+    /// Its place among its job's steps.
+    pub index: usize,
     pub suite: String,
     pub stage: Stage,
     pub pool: String,
@@ -135,29 +137,6 @@ pub struct TestStep {
     pub features: Option<Features>,
     pub environment: StepEnvironment,
     pub counts: BTreeMap<Code, u64>,
-}
-
-/// Something that Lockstep has to say of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub kind: FindingKind,
-    pub subject: String,
-    pub blocking: bool,
-    pub message: String,
-    /// Output or values that back the message, as preformatted text.
-    pub evidence: String,
-    /// Equal for the same finding in another run. A decision names findings by it.
-    pub fingerprint: String,
-    /// The fingerprint of the finding that explains this one.
-    pub caused_by: Option<String>,
-    pub job: Option<JobId>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FindingDetail {
-    #[serde(flatten)]
-    pub finding: Finding,
-    pub overridden_by: Option<DecisionId>,
 }
 
 /// The earlier toolchain with which one of the run's was compared.
@@ -168,18 +147,4 @@ pub struct Baseline {
     pub commit: Sha,
     /// First-parent commits between it and the PR's base.
     pub distance: i64,
-}
-
-/// A command from a PR comment, whether it was granted or refused.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Decision {
-    pub id: DecisionId,
-    pub actor: String,
-    pub reason: String,
-    /// The PR's head when it was made.
-    pub head: Sha,
-    /// The findings that it overrides.
-    pub fingerprints: Vec<String>,
-    pub refusal: Option<String>,
-    pub created_at: Timestamp,
 }

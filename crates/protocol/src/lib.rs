@@ -1,6 +1,8 @@
 //! The types on the wire, and the API client.
 
 mod client;
+mod decisions;
+mod findings;
 mod history;
 mod ids;
 mod linking;
@@ -10,6 +12,8 @@ mod states;
 mod work;
 
 pub use client::{ApiError, Client, ClientError, DEFAULT_STALL_TIMEOUT, Lease, Store};
+pub use decisions::*;
+pub use findings::*;
 pub use history::*;
 pub use ids::*;
 pub use linking::*;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
-use lockstep_abi::Library;
+use lockstep_abi::{Headers, Library};
 use lockstep_results::StepResults;
 use lockstep_store::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{CacheEntry, Linking, Publication, Stage, StepOutcome};
+use crate::{CacheEntry, Linking, Publication, Stage, StepOutcome, Version};
 
 pub const MAX_REPORT_BYTES: usize = 256 << 20;
 
@@ -22,6 +22,8 @@ pub struct Report {
     /// For each published toolchain, by name.
     pub models: BTreeMap<String, ToolchainModel>,
     pub tests: Vec<TestReport>,
+    /// Of a header job: each version's model, or why its headers don't compile.
+    pub headers: BTreeMap<Version, Result<Headers, String>>,
 }
 
 /// What later toolchains are compared with. It outlives the toolchain's files.

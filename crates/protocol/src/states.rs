@@ -35,7 +35,7 @@ macro_rules! words {
 }
 
 words! {
-    EventKind as "snake_case" { PullRequest, Push }
+    EventKind as "snake_case" { PullRequest, MergeGroup, Push }
 
     /// The gate's answer, from best to worst.
     Conclusion as "snake_case" { Success, ActionRequired, Cancelled, Failure }
@@ -57,6 +57,8 @@ words! {
         Skipped,
         /// It did not run because a job that it needs did not succeed.
         Blocked,
+        /// It did not run because a gatekeeper has waived it, or its pool.
+        Waived,
     }
 
     AttemptState as "snake_case" {
@@ -80,7 +82,15 @@ words! {
         NoBaseline,
         IncompleteTests,
         TestFailure,
+        NewlySkipped,
+        FeatureGained,
     }
+
+    /// What the history says of a failing test, from what is likeliest the change's fault to what is least.
+    Class as "kebab-case" { New, Unclassified, Infrastructure, Machine, AlsoElsewhere, KnownFlaky, FailingOnBase }
+
+    /// Which commit's headers.
+    Version as "snake_case" { Release, Base, Head }
 }
 
 impl FindingKind {

@@ -7,7 +7,7 @@ use lockstep_store::Digest;
 use lockstep_workflow::JobSpec;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, RepositoryId, Secret, Sha};
+use crate::{JobId, RepositoryId, Secret, Sha, Version};
 
 /// The most log that one request carries, before compression.
 pub const MAX_LOG_CHUNK_BYTES: usize = 4 << 20;
@@ -44,7 +44,40 @@ pub struct Assignment {
     /// Directories that leave PATH and LD_LIBRARY_PATH once a toolchain is installed.
     pub drop_directories: Vec<String>,
     pub persistent: Option<Persistent>,
+    pub task: Option<Task>,
     pub max_log_bytes: u64,
+}
+
+/// What Lockstep itself wants of a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Headers(HeaderTask),
+    /// Another job's steps up to the test step with this index, which runs only `test`, `times` over.
+    Repeat {
+        step: usize,
+        test: String,
+        times: u32,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeaderTask {
+    pub surface: String,
+    /// The base's commit.
+    pub since: Sha,
+    /// False if the last release has no such headers.
+    pub is_in_release: bool,
+    pub sources: Vec<HeaderSource>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeaderSource {
+    pub version: Version,
+    /// The directory, as a git tree.
+    pub tree: Sha,
+    pub directory: String,
+    pub headers: Vec<String>,
 }
 
 /// The job's pool has a directory that outlives jobs.

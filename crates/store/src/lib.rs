@@ -18,7 +18,7 @@ mod transfer;
 mod tree;
 
 pub use artifact::{Owner, download, upload};
-pub use cache::Cache;
+pub use cache::{Cache, Users};
 pub use depot::{Depot, Location, Object, ObjectId};
 pub use digest::{Digest, MAX_DIGESTS_PER_CALL, decode_digests, encode_digests};
 pub use error::Error;

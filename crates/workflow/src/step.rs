@@ -58,6 +58,14 @@ pub struct Step {
     pub action: Action,
 }
 
+impl Step {
+    /// A step that no workflow has, and that runs if all has gone well.
+    pub fn new(name: &str, action: Action) -> Self {
+        let (name, condition, env) = (Template::literal(name), Condition::default(), Variables::default());
+        Self { id: None, name, condition, env, timeout_minutes: None, continue_on_error: None, action }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -65,6 +73,8 @@ pub enum Action {
     Run { script: Template, shell: Option<Template>, working_directory: Option<Template> },
     /// The names in `with` are in lower case.
     BuiltIn { action: BuiltIn, with: Variables },
+    /// Lockstep's own work, which no workflow can ask for. The job's assignment says what it is.
+    Own,
     /// Fails the job with this message, if the step's condition holds.
     Unsupported { message: String },
 }

@@ -91,7 +91,7 @@ impl Template {
     }
 
     /// Renders as `text`, even where that looks like an expression.
-    pub fn literal(text: &str) -> Self {
+    pub(crate) fn literal(text: &str) -> Self {
         Self { source: text.replace(OPENING, "${{ '${{' }}").into(), parts: [Part::Text(text.to_owned())].into() }
     }
 

@@ -10,6 +10,9 @@ pub enum Event<'a> {
         base_branch: &'a str,
         changed: &'a [String],
     },
+    MergeGroup {
+        base_branch: &'a str,
+    },
     Push {
         /// `refs/heads/<branch>` or `refs/tags/<tag>`.
         git_ref: &'a str,
@@ -21,6 +24,7 @@ pub enum Event<'a> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Triggers {
     pub pull_request: Option<Trigger>,
+    pub merge_group: Option<Trigger>,
     pub push: Option<Trigger>,
 }
 
@@ -39,6 +43,9 @@ impl Workflow {
                 self.triggers.pull_request.as_ref().is_some_and(|trigger| {
                     trigger.admits_action(action) && trigger.admits_branch(base_branch) && trigger.admits_paths(changed)
                 })
+            }
+            Event::MergeGroup { base_branch } => {
+                self.triggers.merge_group.as_ref().is_some_and(|trigger| trigger.admits_branch(base_branch))
             }
             Event::Push { git_ref, changed } => self.triggers.push.as_ref().is_some_and(|trigger| {
                 match git_ref.strip_prefix("refs/heads/") {

@@ -3,20 +3,22 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use lockstep_protocol::{Baseline, Ending, EventKind, Finding, Report, Stage};
+use lockstep_protocol::{Baseline, Ending, EventKind, Finding, JobId, Report, Stage, Task};
 
 use super::features::Probed;
 use super::test_steps::NewTestStep;
-use super::{abi, baseline, environment, failures, features, insert, record_of, test_steps_of};
+use super::{baseline, environment, failures, features, insert, record_of, test_steps_of};
 use crate::database::Write;
 use crate::queue::{self, Attempt, Job};
 use crate::runs::{self, LockedRun, Run};
-use crate::{Policy, Service, repositories, trees};
+use crate::{Policy, Service, abi, repositories, trees};
 
 #[derive(Default)]
 pub struct Assessment {
     findings: Vec<Finding>,
     baselines: Vec<Baseline>,
+    job: Option<JobId>,
+    abi_records: Vec<abi::Record>,
     test_steps: Vec<NewTestStep>,
 }
 
@@ -30,7 +32,10 @@ struct Assessor<'a> {
 }
 
 pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Result<Assessment> {
-    let is_plain = report.tests.is_empty() && report.models.is_empty() && report.ending == Ending::Finished;
+    let is_plain = report.tests.is_empty()
+        && report.models.is_empty()
+        && report.headers.is_empty()
+        && report.ending == Ending::Finished;
     // What a cancelled job left half done says nothing of the PR.
     if is_plain || report.ending == Ending::Cancelled {
         return Ok(Assessment::default());
@@ -44,6 +49,10 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
     let mut assessor = Assessor { service, policy, run, job, report, assessment: Assessment::default() };
     if let Ending::CannotStart { toolchain, cause } = &report.ending {
         assessor.add_of_job([environment::cannot_start(&assessor.run, &assessor.job, toolchain, cause)]);
+    }
+    assessor.assessment.job = Some(assessor.job.id);
+    if let Some(Task::Headers(task)) = &assessor.job.terms.task {
+        assessor.add_judgement(abi::judge_headers(policy, &assessor.run, task, report));
     }
     assessor.tests(attempt).await?;
     assessor.toolchains().await?;
@@ -105,10 +114,31 @@ impl Assessor<'_> {
                 continue;
             }
             let found = baseline::find(self.service, &self.run, &self.job, name).await?;
-            let mut findings = Vec::new();
             if let Some(model) = model {
-                findings = abi::compare(self.policy, &self.run, name, &model.watched, found.as_ref());
+                let release = match &self.run.about.release.0 {
+                    Some(release) => {
+                        baseline::at(
+                            &mut *self.service.database.read().await?,
+                            &self.run,
+                            &self.job,
+                            name,
+                            &release.commit,
+                        )
+                        .await?
+                    }
+                    None => None,
+                };
+                let release = release.as_ref().map(|(_, _, model)| &model.0);
+                self.add_judgement(abi::judge_libraries(
+                    self.policy,
+                    &self.run,
+                    name,
+                    &model.watched,
+                    found.as_ref(),
+                    release,
+                ));
             }
+            let mut findings = Vec::new();
             if let Some(found) = found {
                 findings.extend(
                     tests.iter().flat_map(|test| environment::stand_ins(&self.job, name, &test.linking, &found)),
@@ -116,12 +146,18 @@ impl Assessor<'_> {
                 self.assessment.baselines.push(found.choice);
             }
             // What was pushed is merged already: there is nothing left to decide.
-            let is_pull = self.run.about.event == EventKind::PullRequest;
+            let is_pull = self.run.about.event != EventKind::Push;
             let of_job =
                 |finding: Finding| Finding { job: Some(self.job.id), blocking: finding.blocking && is_pull, ..finding };
             self.assessment.findings.extend(findings.into_iter().map(of_job));
         }
         Ok(())
+    }
+
+    fn add_judgement(&mut self, judgement: abi::Judgement) {
+        let job = Some(self.job.id);
+        self.assessment.findings.extend(judgement.findings.into_iter().map(|finding| Finding { job, ..finding }));
+        self.assessment.abi_records.extend(judgement.records);
     }
 
     /// What a job that may fail finds about its own tests is only a note.
@@ -140,6 +176,7 @@ impl Assessment {
         for baseline in &self.baselines {
             baseline::record(write, run, baseline).await?;
         }
+        abi::store_records(write, run, self.job, &self.abi_records).await?;
         insert(write, run, &self.findings).await
     }
 }

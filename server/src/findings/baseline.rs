@@ -13,10 +13,10 @@ use crate::{Service, planner};
 /// How far back to look. Trunk is tested far more often than this.
 const MAX_DISTANCE: usize = 1000;
 
-/// The runs that count for commit `$2` of repository `$1`: its pushes, and the last run of the PR that it merged.
+/// The runs that count for commit `$2` of repository `$1`: its own, and the last run of the PR that it merged.
 macro_rules! runs_for_commit {
     () => {
-        "(SELECT id FROM runs WHERE repository_id = $1 AND head_sha = $2 AND pull IS NULL
+        "(SELECT id FROM runs WHERE repository_id = $1 AND head_sha = $2 AND event <> 'pull_request'
           UNION SELECT run_id FROM merges WHERE repository_id = $1 AND commit_sha = $2)"
     };
 }
@@ -37,19 +37,9 @@ pub async fn find(service: &Service, run: &Run, job: &Job, toolchain: &str) -> R
 
     let connection = &mut *service.database.read().await?;
     for (distance, commit) in ancestors.iter().enumerate() {
-        // A push built exactly this commit, so it goes first. The job's name only breaks ties.
-        let select = sqlx::query_as(concat!(
-            "SELECT runs.id, runs.base_sha, model
-             FROM publications JOIN jobs ON jobs.id = publications.job_id JOIN runs ON runs.id = jobs.run_id
-             WHERE publications.name = $3 AND model IS NOT NULL AND publications.run_id IN ",
-            runs_for_commit!(),
-            "ORDER BY runs.pull IS NULL DESC, jobs.workflow = $4 DESC, jobs.name = $5 DESC, publications.id DESC LIMIT 1"
-        ));
-        let select =
-            select.bind(run.repository_id).bind(commit).bind(plain(toolchain)).bind(&job.workflow).bind(&job.name);
-        let found: Option<(RunId, Option<Sha>, Packed<ToolchainModel>)> =
-            select.fetch_optional(&mut *connection).await?;
-        let Some((baseline, built_on, Packed(model))) = found else { continue };
+        let Some((baseline, built_on, Packed(model))) = at(connection, run, job, toolchain, commit).await? else {
+            continue;
+        };
 
         // A merged PR's toolchain was built on that PR's base, which may be older than the commit that it counts for.
         let age = built_on.and_then(|base| ancestors.iter().position(|ancestor| *ancestor == base)).unwrap_or(distance);
@@ -58,6 +48,26 @@ pub async fn find(service: &Service, run: &Run, job: &Job, toolchain: &str) -> R
         return Ok(Some(Found { choice: Baseline { toolchain, run: baseline, commit, distance }, model, accepted }));
     }
     Ok(None)
+}
+
+/// The toolchain that stands for a commit: its run, that run's base, and its model.
+pub async fn at(
+    connection: &mut Connection,
+    run: &Run,
+    job: &Job,
+    toolchain: &str,
+    commit: &Sha,
+) -> Result<Option<(RunId, Option<Sha>, Packed<ToolchainModel>)>> {
+    // A push built exactly this commit, so it goes first. The job's name only breaks ties.
+    let select = sqlx::query_as(concat!(
+        "SELECT runs.id, runs.base_sha, model
+             FROM publications JOIN jobs ON jobs.id = publications.job_id JOIN runs ON runs.id = jobs.run_id
+             WHERE publications.name = $3 AND model IS NOT NULL AND publications.run_id IN ",
+        runs_for_commit!(),
+        "ORDER BY runs.pull IS NULL DESC, jobs.workflow = $4 DESC, jobs.name = $5 DESC, publications.id DESC LIMIT 1"
+    ));
+    let select = select.bind(run.repository_id).bind(commit).bind(plain(toolchain)).bind(&job.workflow).bind(&job.name);
+    Ok(select.fetch_optional(connection).await?)
 }
 
 async fn breaks_in(connection: &mut Connection, run: &Run, commits: &[Sha]) -> Result<HashSet<String>> {

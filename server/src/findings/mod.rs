@@ -1,6 +1,5 @@
 //! Everything that Lockstep has to say of a run. Workers report facts; the findings are made here.
 
-mod abi;
 mod assessment;
 mod baseline;
 mod environment;
@@ -9,20 +8,21 @@ mod features;
 mod test_steps;
 
 use anyhow::Result;
-use lockstep_protocol::{Finding, FindingKind, JobId, RunId};
+use lockstep_protocol::{EventKind, Finding, FindingKind, RunId};
 use lockstep_store::Digest;
 
 pub use assessment::{Assessment, assess};
-pub use baseline::{baselines_of, record_merge};
+pub use baseline::{Found, baselines_of, record_merge};
 pub use environment::{differences, facts};
 pub use test_steps::{record_of, results_of, test_steps_of};
 
-use crate::database::{Connection, Flag, Millis, Write, plain};
+use crate::Team;
+use crate::database::{Connection, Flag, Json, Millis, Write};
 use crate::queue::Job;
 use crate::runs::{LockedRun, Run};
 
 /// A blocking finding. `identity` is all, besides its kind and subject, that an override of it is tied to.
-fn finding(kind: FindingKind, subject: &str, identity: &[&str], message: String) -> Finding {
+pub fn finding(kind: FindingKind, subject: &str, identity: &[&str], message: String) -> Finding {
     let named = serde_json::json!([kind, subject, identity]).to_string();
     Finding {
         kind,
@@ -33,6 +33,9 @@ fn finding(kind: FindingKind, subject: &str, identity: &[&str], message: String)
         fingerprint: Digest::of(named.as_bytes()).to_string().chars().take(32).collect(),
         caused_by: None,
         job: None,
+        owners: None,
+        abi: None,
+        triage: None,
     }
 }
 
@@ -50,29 +53,30 @@ pub fn infrastructure(run: &Run, job: &Job, cause: &str) -> Finding {
     }
 }
 
-pub fn pipeline_changed(path: &str, new_state: &str) -> Finding {
+pub fn pipeline_changed(path: &str, new_state: &str, owners: Option<&Team>) -> Finding {
     let message = "This pull request changes a file that decides how it is tested.".to_owned();
-    finding(FindingKind::PipelineChanged, path, &[new_state], message)
+    Finding {
+        owners: owners.map(Team::to_string),
+        ..finding(FindingKind::PipelineChanged, path, &[new_state], message)
+    }
 }
 
 pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) -> Result<()> {
     for finding in findings {
+        // What was pushed is merged already: there is nothing left to decide.
+        let is_moot = run.about.event == EventKind::Push && finding.kind.asks_for_decision();
+        let finding = Finding { blocking: finding.blocking && !is_moot, ..finding.clone() };
         // Several jobs can come upon the same finding. If it blocks for any of them, it blocks.
         sqlx::query(
-            "INSERT INTO findings (run_id, job_id, kind, subject, blocking, message, evidence, fingerprint, caused_by,
-                                   created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
-             ON CONFLICT (run_id, fingerprint) DO UPDATE SET blocking = $5, created_at = $10 WHERE findings.blocking < $5",
+            "INSERT INTO findings (run_id, kind, blocking, fingerprint, finding, created_at) VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (run_id, fingerprint) DO UPDATE SET blocking = $3, finding = $5, created_at = $6
+             WHERE findings.blocking < $3",
         )
         .bind(run.id)
-        .bind(finding.job)
         .bind(finding.kind)
-        .bind(plain(&finding.subject))
         .bind(Flag::from(finding.blocking))
-        .bind(plain(&finding.message))
-        .bind(plain(&finding.evidence))
         .bind(&finding.fingerprint)
-        .bind(&finding.caused_by)
+        .bind(Json(&finding))
         .bind(Millis::now())
         .execute(&mut **write)
         .await?;
@@ -80,35 +84,12 @@ pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) ->
     Ok(())
 }
 
-#[derive(sqlx::FromRow)]
-struct Row {
-    kind: FindingKind,
-    subject: String,
-    #[sqlx(try_from = "Flag")]
-    blocking: bool,
-    message: String,
-    evidence: String,
-    fingerprint: String,
-    caused_by: Option<String>,
-    job_id: Option<JobId>,
-}
-
 /// Causes come before their effects. With a time, only the findings that were known by then.
 pub async fn findings_of(connection: &mut Connection, run: RunId, known_by: Option<Millis>) -> Result<Vec<Finding>> {
-    let select = sqlx::query_as("SELECT * FROM findings WHERE run_id = $1 AND created_at <= $2 ORDER BY id");
+    let select = sqlx::query_scalar("SELECT finding FROM findings WHERE run_id = $1 AND created_at <= $2 ORDER BY id");
     let until = known_by.unwrap_or(jiff::Timestamp::MAX.into());
-    let rows: Vec<Row> = select.bind(run).bind(until).fetch_all(connection).await?;
-    let finding = |Row { kind, subject, blocking, message, evidence, fingerprint, caused_by, job_id: job }| Finding {
-        kind,
-        subject,
-        blocking,
-        message,
-        evidence,
-        fingerprint,
-        caused_by,
-        job,
-    };
-    let mut findings: Vec<_> = rows.into_iter().map(finding).collect();
-    findings.sort_by_key(|finding| finding.kind);
+    let rows: Vec<Json<Finding>> = select.bind(run).bind(until).fetch_all(connection).await?;
+    let mut findings: Vec<_> = rows.into_iter().map(|Json(finding)| finding).collect();
+    findings.sort_by_key(|finding| (finding.kind, finding.triage.as_ref().map(|triage| triage.class)));
     Ok(findings)
 }

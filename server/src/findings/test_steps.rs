@@ -16,6 +16,7 @@ use crate::runs::LockedRun;
 pub struct NewTestStep {
     pub probed: Probed,
     job: JobId,
+    index: usize,
     pool: String,
     counts: BTreeMap<Code, u64>,
     results: Vec<u8>,
@@ -35,13 +36,13 @@ impl NewTestStep {
             },
         };
         let (counts, results) = (test.results.counts(), pack(&test.results.tests)?);
-        Ok(Self { probed, job: attempt.job_id, pool: attempt.pool.clone(), counts, results })
+        Ok(Self { probed, job: attempt.job_id, index: test.step, pool: attempt.pool.clone(), counts, results })
     }
 
     pub async fn insert(self, write: &mut Write, run: &LockedRun) -> Result<()> {
         sqlx::query(
-            "INSERT INTO test_steps (run_id, job_id, suite, stage, pool, features, environment, counts, results, record)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+            "INSERT INTO test_steps (run_id, job_id, suite, stage, pool, features, environment, counts, results, record, step_index)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
         )
         .bind(run.id)
         .bind(self.job)
@@ -53,6 +54,7 @@ impl NewTestStep {
         .bind(Json(self.counts))
         .bind(self.results)
         .bind(pack(&self.probed.record)?)
+        .bind(i64::try_from(self.index)?)
         .execute(&mut **write)
         .await?;
         Ok(())
@@ -63,6 +65,8 @@ impl NewTestStep {
 struct Row {
     id: TestStepId,
     job_id: JobId,
+    #[sqlx(try_from = "i64")]
+    step_index: usize,
     suite: String,
     stage: Stage,
     pool: String,
@@ -73,12 +77,13 @@ struct Row {
 
 pub async fn test_steps_of(connection: &mut Connection, run: RunId) -> Result<Vec<TestStep>> {
     let select = sqlx::query_as(
-        "SELECT id, job_id, suite, stage, pool, features, environment, counts FROM test_steps
+        "SELECT id, job_id, step_index, suite, stage, pool, features, environment, counts FROM test_steps
          WHERE run_id = $1 ORDER BY id",
     );
     let step = |row: Row| TestStep {
         id: row.id,
         job: row.job_id,
+        index: row.step_index,
         suite: row.suite,
         stage: row.stage,
         pool: row.pool,

@@ -1,13 +1,45 @@
 //! Reads a `/lockstep` command from a comment.
 
+use lockstep_protocol::DecisionId;
 use pulldown_cmark::{Event, Parser, Tag};
 
+use super::wording::OVERRIDE;
+use crate::policy::Period;
+
 const MAX_REASON_CHARS: usize = 1000;
+const MAX_REPEATS: u32 = 500;
+
+const WAIVE: &str =
+    "`/lockstep waive job <name> <reason>`, or `/lockstep waive test|pool <name> until <date> <reason>`";
+const REPEAT: &str = "`/lockstep repeat <test> <times> <pool>`";
 
 #[derive(Debug, PartialEq)]
-pub enum Command {
-    Override { reason: String },
-    Unknown { words: String },
+pub struct Command {
+    pub verb: Verb,
+    /// What goes on record as the writer's words.
+    pub reason: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verb {
+    Override,
+    Revoke(Option<DecisionId>),
+    Waive(Target),
+    Repeat {
+        test: String,
+        times: u32,
+        pool: String,
+    },
+    /// With what to tell its writer.
+    Malformed(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Target {
+    /// A job's name and then the reason. Only the run's jobs tell where one ends.
+    Job(String),
+    Test(String, Period),
+    Pool(String, Period),
 }
 
 /// The first command that stands at the start of a line. One that is quoted, fenced or hidden is only talked about.
@@ -31,20 +63,57 @@ pub fn read_command(comment: &str) -> Option<Command> {
 }
 
 fn read_line(line: &str) -> Option<Command> {
-    let mut words = line.split_whitespace();
-    words.next().filter(|word| word.eq_ignore_ascii_case("/lockstep"))?;
-    let text =
-        |words: std::str::SplitWhitespace| words.collect::<Vec<_>>().join(" ").chars().take(MAX_REASON_CHARS).collect();
-    let whole = words.clone();
-    Some(match words.next() {
-        Some(verb) if verb.trim_end_matches(':').eq_ignore_ascii_case("override") => {
-            // The usage line, pasted as it stands, gives no reason.
-            Command::Override {
-                reason: Some(text(words)).filter(|reason: &String| reason != "<reason>").unwrap_or_default(),
-            }
-        }
-        _ => Command::Unknown { words: text(whole) },
-    })
+    let words: Vec<_> = line.split_whitespace().collect();
+    let (_, words) = words.split_first().filter(|(first, _)| first.eq_ignore_ascii_case("/lockstep"))?;
+    let (verb, rest) = words.split_first().unwrap_or((&"", &[]));
+    let understood = match keyword(verb).as_str() {
+        "override" => Ok((Verb::Override, rest)),
+        "revoke" => Ok(match rest.first().and_then(|word| keyword(word).trim_start_matches('#').parse().ok()) {
+            Some(number) => (Verb::Revoke(Some(DecisionId(number))), &rest[1..]),
+            None => (Verb::Revoke(None), rest),
+        }),
+        "waive" => waive(rest),
+        "repeat" => repeat(rest)
+            .map(|verb| (verb, rest))
+            .ok_or_else(|| format!("Write {REPEAT}, with 1 to {MAX_REPEATS} times.")),
+        _ => Err(format!(
+            "Lockstep has no such command. It has {OVERRIDE}; `/lockstep revoke [number]`; {WAIVE}; and {REPEAT}."
+        )),
+    };
+    let (verb, reason) = understood.unwrap_or_else(|usage| (Verb::Malformed(usage), words));
+    // The usage line, pasted as it stands, gives no reason.
+    let reason = reason.iter().filter(|word| **word != "<reason>").copied().collect::<Vec<_>>().join(" ");
+    Some(Command { verb, reason: reason.chars().take(MAX_REASON_CHARS).collect() })
+}
+
+fn waive<'a>(words: &'a [&'a str]) -> Result<(Verb, &'a [&'a str]), String> {
+    let usage = || format!("Write {WAIVE}.");
+    let (kind, words) = words.split_first().ok_or_else(usage)?;
+    let target = match keyword(kind).as_str() {
+        "job" => return Ok((Verb::Waive(Target::Job(words.join(" "))), words)),
+        "test" => Target::Test,
+        "pool" => Target::Pool,
+        _ => return Err(usage()),
+    };
+    let until = words.iter().position(|word| keyword(word) == "until").filter(|at| *at > 0).ok_or_else(usage)?;
+    let date = words.get(until + 1).ok_or_else(usage)?.trim_end_matches([':', ',', '.']);
+    let period =
+        date.to_owned().try_into().map_err(|_| "Write the date as year-month-day, as in `2027-03-01`.".to_owned())?;
+    Ok((Verb::Waive(target(name(&words[..until]), period)), &words[until + 2..]))
+}
+
+fn repeat(words: &[&str]) -> Option<Verb> {
+    let [test @ .., times, pool] = words else { return None };
+    let times = times.parse().ok().filter(|times| (1..=MAX_REPEATS).contains(times) && !test.is_empty())?;
+    Some(Verb::Repeat { test: name(test), times, pool: name(&[pool]) })
+}
+
+fn keyword(word: &str) -> String {
+    word.trim_end_matches([':', ',']).to_lowercase()
+}
+
+fn name(words: &[&str]) -> String {
+    words.join(" ").trim_matches(['`', '"']).chars().take(MAX_REASON_CHARS).collect()
 }
 
 #[cfg(test)]
@@ -60,8 +129,26 @@ mod tests {
             "> an earlier remark\n\n  /lockstep\u{a0}override it is experimental",
             "/lockstep override it is experimental\n---\nSent by mail",
         ] {
-            let expected = Command::Override { reason: "it is experimental".to_owned() };
+            let expected = Command { verb: Verb::Override, reason: "it is experimental".to_owned() };
             assert_eq!(read_command(comment), Some(expected), "{comment:?}");
+        }
+    }
+
+    #[test]
+    fn a_waivers_name_may_have_spaces_and_its_date_is_never_guessed() {
+        let read =
+            |date: &str| read_command(&format!("/lockstep waive Test `SYCL :: a.cpp` UNTIL {date}: it hangs")).unwrap();
+        let day = Period::try_from("2027-03-01".to_owned()).unwrap();
+        assert_eq!(day.end.to_string(), "2027-03-02T00:00:00Z");
+        for date in ["2027-03-01", "2027/3/1", "2027.03.01"] {
+            let expected = Command {
+                verb: Verb::Waive(Target::Test("SYCL :: a.cpp".to_owned(), day)),
+                reason: "it hangs".to_owned(),
+            };
+            assert_eq!(read(date), expected);
+        }
+        for date in ["01/03/2027", "01-03-27", "March", "2027-13-01"] {
+            assert!(matches!(read(date).verb, Verb::Malformed(_)), "{date}");
         }
     }
 

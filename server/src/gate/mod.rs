@@ -1,23 +1,30 @@
 //! The gate: whether a run lets its commit merge, and the decisions that gatekeepers make about it.
 
 mod command;
+mod deciding;
 mod decisions;
+mod excuses;
+mod refusal;
+mod rulings;
 mod verdict;
 mod wording;
 
 use anyhow::Result;
-use lockstep_protocol::{Decision, Finding};
+use jiff::Timestamp;
+use lockstep_protocol::{Decision, Finding, RunId};
 
 pub use command::read_command;
-pub use decisions::{Plea, decide, get_decision};
+pub use deciding::{Plea, decide};
+pub use decisions::get_decision;
 pub use verdict::Verdict;
-pub use wording::count;
+pub use wording::{count, day_and_time, describe_decision};
 
-use crate::database::{Connection, Topic, Write};
+use crate::Service;
+use crate::database::{Connection, Millis, Topic, Write};
 use crate::findings::findings_of;
 use crate::outbox::{self, Subject};
 use crate::queue::{self, Job};
-use crate::runs::{LockedRun, Run};
+use crate::runs::{self, LockedRun, Run};
 
 /// All that the gate's answer depends on.
 #[derive(Debug)]
@@ -25,17 +32,26 @@ pub struct Facts {
     pub run: Run,
     pub jobs: Vec<Job>,
     pub findings: Vec<Finding>,
-    /// Those of the whole PR: an override outlives the run that it was made on.
+    /// Those of the whole PR, since an override outlives its run, and the waivers for all PRs.
     pub decisions: Vec<Decision>,
+    /// For a run that no longer has a say, the time when it last had: its answer stays as it was.
+    pub now: Timestamp,
 }
 
 impl Facts {
     pub async fn load(connection: &mut Connection, run: Run) -> Result<Self> {
         // Jobs before findings: a job ends in the write that adds its findings, so none is seen ended without them.
-        let jobs = queue::jobs_of(connection, run.id).await?;
+        let mut jobs = queue::jobs_of(connection, run.id).await?;
+        jobs.retain(|job| !job.is_aside());
         let findings = findings_of(connection, run.id, None).await?;
-        let decisions = decisions::decisions_for(connection, &run).await?;
-        Ok(Self { run, jobs, findings, decisions })
+        Ok(Self { jobs, findings, ..Self::decisions_only(connection, &run).await? })
+    }
+
+    /// Enough to tell which jobs are waived.
+    pub async fn decisions_only(connection: &mut Connection, run: &Run) -> Result<Self> {
+        let now = run.retired_at.unwrap_or_else(Millis::now);
+        let decisions = decisions::decisions_for(connection, run, now).await?;
+        Ok(Self { run: run.clone(), jobs: Vec::new(), findings: Vec::new(), decisions, now: now.into() })
     }
 }
 
@@ -43,9 +59,24 @@ impl Facts {
 pub async fn settle(write: &mut Write, run: &LockedRun) -> Result<()> {
     let facts = Facts::load(write, Run::clone(run)).await?;
     let verdict = facts.verdict();
-    if let Some(conclusion) = verdict.conclusion {
-        run.conclude(write, conclusion, !verdict.overridden.is_empty()).await?;
-    }
+    run.record_answer(write, verdict.conclusion, verdict.rests_on_decisions(), verdict.good_until).await?;
     write.wake(Topic::Progress);
+    // The check of Lockstep's own job shows whether its findings still stand.
+    for job in facts.jobs.iter().filter(|job| job.terms.task.is_some() && job.conclusion.is_some()) {
+        outbox::touch(write, run.repository_id, &Subject::Job(job.id)).await?;
+    }
     outbox::touch(write, run.repository_id, &Subject::Commit(run.about.event, run.about.head_sha.clone())).await
+}
+
+/// Settles the runs whose answer rested on a waiver or a window that has now ended.
+pub async fn review(service: &Service) -> Result<()> {
+    let select = sqlx::query_scalar("SELECT id FROM runs WHERE review_at <= $1").bind(Millis::now());
+    let due: Vec<RunId> = select.fetch_all(&mut *service.database.read().await?).await?;
+    for run in due {
+        let mut write = service.database.write().await?;
+        let run = runs::lock(&mut write, run).await?;
+        settle(&mut write, &run).await?;
+        write.commit().await?;
+    }
+    Ok(())
 }

@@ -1,7 +1,6 @@
 //! The gate's one pure function. The check, the pages and the command line all show its answer.
 
-use std::collections::HashMap;
-
+use jiff::Timestamp;
 use lockstep_protocol::{Conclusion, Decision, Finding, JobConclusion};
 
 use super::Facts;
@@ -11,25 +10,39 @@ pub struct Verdict<'a> {
     pub facts: &'a Facts,
     /// There is none until every job has ended.
     pub conclusion: Option<Conclusion>,
-    /// The jobs that stand in the way and that no override can excuse.
+    /// The jobs that stand in the way, and not only through their findings.
     pub blocking_jobs: Vec<&'a Job>,
     pub blocking: Vec<&'a Finding>,
-    pub overridden: Vec<(&'a Finding, &'a Decision)>,
+    pub excused_jobs: Vec<(&'a Job, &'a Decision)>,
+    pub excused: Vec<(&'a Finding, &'a Decision)>,
+    /// When the first of the decisions that it rests on runs out.
+    pub good_until: Option<Timestamp>,
 }
 
 impl Facts {
     pub fn verdict(&self) -> Verdict<'_> {
-        let overrides: HashMap<&String, &Decision> = (self.decisions.iter().rev())
-            .flat_map(|decision| decision.fingerprints.iter().map(move |fingerprint| (fingerprint, decision)))
-            .collect();
-        let (mut blocking, mut overridden) = (Vec::new(), Vec::new());
+        let excuses = self.excuses();
+        let (mut blocking, mut excused, mut blocking_jobs, mut excused_jobs) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut ends = Vec::new();
         for finding in self.findings.iter().filter(|finding| finding.blocking) {
-            match overrides.get(&finding.fingerprint) {
-                Some(decision) => overridden.push((finding, *decision)),
+            match excuses.of_finding(finding) {
+                Some((decision, until)) => {
+                    excused.push((finding, decision));
+                    ends.extend(until);
+                }
                 None => blocking.push(finding),
             }
         }
-        let blocking_jobs: Vec<_> = self.jobs.iter().filter(|job| self.is_blocked_by(job)).collect();
+        for job in self.jobs.iter().filter(|job| stands_in_the_way(job)) {
+            match excuses.of_job(job) {
+                Some((decision, until)) => {
+                    excused_jobs.push((job, decision));
+                    ends.extend(until);
+                }
+                None => blocking_jobs.push(job),
+            }
+        }
 
         let needs_fix = !self.run.about.problems.is_empty()
             || !blocking_jobs.is_empty()
@@ -45,20 +58,30 @@ impl Facts {
         } else {
             Some(Conclusion::ActionRequired)
         };
-        Verdict { facts: self, conclusion, blocking_jobs, blocking, overridden }
-    }
-
-    fn is_blocked_by(&self, job: &Job) -> bool {
-        match job.conclusion {
-            None | Some(JobConclusion::Success | JobConclusion::Skipped) => false,
-            Some(JobConclusion::Cancelled | JobConclusion::Blocked) => true,
-            Some(JobConclusion::Failure | JobConclusion::TimedOut) => {
-                let has_findings =
-                    || self.findings.iter().any(|finding| finding.blocking && finding.job == Some(job.id));
-                // An explained job blocks through its findings instead, for as long as they stand.
-                !(job.terms.continue_on_error || (job.explained && has_findings()))
-            }
+        Verdict {
+            facts: self,
+            conclusion,
+            blocking_jobs,
+            blocking,
+            excused_jobs,
+            excused,
+            good_until: ends.into_iter().min(),
         }
+    }
+}
+
+impl Verdict<'_> {
+    pub fn rests_on_decisions(&self) -> bool {
+        !(self.excused.is_empty() && self.excused_jobs.is_empty())
+    }
+}
+
+fn stands_in_the_way(job: &Job) -> bool {
+    match job.conclusion {
+        None | Some(JobConclusion::Success | JobConclusion::Skipped) => false,
+        Some(JobConclusion::Cancelled | JobConclusion::Blocked | JobConclusion::Waived) => true,
+        // An explained job blocks through its findings instead, for as long as they stand.
+        Some(JobConclusion::Failure | JobConclusion::TimedOut) => !(job.terms.continue_on_error || job.explained),
     }
 }
 

@@ -1,13 +1,14 @@
 //! The gate's answer in words. They are plain text, but for `backticks` around what a person would type.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use lockstep_protocol::{Conclusion, EventKind, FindingKind, JobConclusion, Sha};
+use jiff::Timestamp;
+use lockstep_protocol::{Conclusion, Decision, EventKind, Finding, FindingKind, JobConclusion, JobId, Ruling, Waived};
 
 use super::Verdict;
-use crate::{Policy, Team};
+use crate::Policy;
 
-const USAGE: &str = "`/lockstep override <reason>`";
+pub(super) const OVERRIDE: &str = "`/lockstep override <reason>`";
 
 /// "1 job", "2 jobs".
 pub fn count(number: usize, noun: &str) -> String {
@@ -27,13 +28,24 @@ impl Verdict<'_> {
             }
             Some(Conclusion::Cancelled) => "Cancelled".to_owned(),
             Some(Conclusion::Failure) => format!("Failed: {}", self.obstacles().unwrap_or_default()),
-            Some(Conclusion::ActionRequired) => format!("Needs a gatekeeper: {}", self.obstacles().unwrap_or_default()),
-            Some(Conclusion::Success) if !self.overridden.is_empty() => {
-                format!("Allowed by a gatekeeper: {} overridden", count(self.overridden.len(), "finding"))
+            Some(Conclusion::ActionRequired) => {
+                let who = if self.blocking.iter().any(|finding| finding.owners.is_some()) {
+                    "an owner"
+                } else {
+                    "a gatekeeper"
+                };
+                format!("Needs {who}: {}", self.obstacles().unwrap_or_default())
+            }
+            Some(Conclusion::Success) if self.rests_on_decisions() => {
+                let excused = tally([(self.excused.len(), "finding"), (self.excused_jobs.len(), "job")]);
+                format!("Allowed by a gatekeeper: {} excused", excused.unwrap_or_default())
             }
             Some(Conclusion::Success) if ran == 0 => "Nothing to run: no job applies to this change".to_owned(),
             Some(Conclusion::Success) if failed > 0 => {
-                format!("Passed: {}, and {failed} failed with continue-on-error", count(ran - failed, "job"))
+                format!(
+                    "Nothing blocks: {} passed, and {failed} failed in ways that don't count",
+                    count(ran - failed, "job")
+                )
             }
             Some(Conclusion::Success) => format!("Passed: {}", count(ran, "job")),
         }
@@ -45,22 +57,54 @@ impl Verdict<'_> {
         if run.cancelled.is_some() || run.about.event == EventKind::Push {
             return run.cancelled.clone();
         }
-        let lift = match &policy.gatekeepers {
-            Some(team) => format!("A member of the team `{team}` can accept them by commenting {USAGE}."),
-            None => "Nobody can accept them until the server's policy names a `gatekeepers` team.".to_owned(),
+        let mut sentences = Vec::new();
+        if !self.blocking_jobs.is_empty() || !run.about.problems.is_empty() {
+            sentences.push("Fix what failed, and push again.".to_owned());
+        }
+        if self.blocking_jobs.iter().any(|job| job.terms.task.is_none()) {
+            sentences.push(
+                "An override does not excuse a job that left work undone; a gatekeeper can waive one for this commit \
+                 with `/lockstep waive job <name> <reason>`."
+                    .to_owned(),
+            );
+        }
+        if !self.blocking.is_empty() {
+            let may_fix = self.blocking.iter().any(|finding| !finding.kind.asks_for_decision());
+            let remedy = if may_fix { ": fix them and push again" } else { ", and may well be intended" };
+            sentences.push(format!("The findings below block the merge{remedy}."));
+            sentences.extend(self.deciders(policy, &self.blocking));
+        }
+        (!sentences.is_empty()).then(|| sentences.join(" "))
+    }
+
+    /// Who can accept what stands of one job's findings.
+    pub fn deciders_of_job(&self, policy: &Policy, job: JobId) -> Vec<String> {
+        let own: Vec<_> = self.blocking.iter().copied().filter(|finding| finding.job == Some(job)).collect();
+        if own.is_empty() { Vec::new() } else { self.deciders(policy, &own) }
+    }
+
+    fn deciders(&self, policy: &Policy, findings: &[&Finding]) -> Vec<String> {
+        let Some(gatekeepers) = &policy.gatekeepers else {
+            return vec!["Nobody can accept them until the server's policy names a `gatekeepers` team.".to_owned()];
         };
-        let must_fix = !self.blocking_jobs.is_empty() || !run.about.problems.is_empty();
-        let may_fix = self.blocking.iter().any(|finding| !finding.kind.asks_for_decision());
-        Some(match (must_fix, self.blocking.is_empty()) {
-            (false, true) => return None,
-            (true, true) => "Fix what is listed below, and push again.".to_owned(),
-            (true, false) => format!(
-                "Fix what failed, and push again: an override does not excuse a job that left work undone. \
-                 The findings block the merge too. {lift}"
-            ),
-            (false, false) if may_fix => format!("The findings below block the merge: fix them and push again. {lift}"),
-            (false, false) => format!("The findings below block the merge, and may well be intended. {lift}"),
-        })
+        let owned: BTreeSet<_> = findings
+            .iter()
+            .filter_map(|finding| Some((finding.owners.as_ref()?, policy.window_for(finding, self.facts.now))))
+            .collect();
+        let rest = if owned.is_empty() { "them" } else { "the others" };
+        let mut sentences = Vec::new();
+        for (owners, window) in owned {
+            let exception = window
+                .map(|end| format!(", or of `{gatekeepers}` while the window is open, until {}", day_and_time(end)));
+            sentences.push(format!(
+                "What is marked as needing `{owners}` takes a member of that team{}, who comments {OVERRIDE}.",
+                exception.unwrap_or_default()
+            ));
+        }
+        if findings.iter().any(|finding| finding.owners.is_none()) {
+            sentences.push(format!("A member of the team `{gatekeepers}` can accept {rest} by commenting {OVERRIDE}."));
+        }
+        sentences
     }
 
     fn obstacles(&self) -> Option<String> {
@@ -73,10 +117,13 @@ impl Verdict<'_> {
             (self.blocking_jobs.len() - failed, "stopped job"),
         ];
         let all = others.into_iter().chain(kinds.into_iter().map(|(kind, number)| (number, noun(kind))));
-        all.filter(|(number, _)| *number > 0)
-            .map(|(number, noun)| count(number, noun))
-            .reduce(|a, b| format!("{a}, {b}"))
+        tally(all)
     }
+}
+
+fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> Option<String> {
+    let some = counts.into_iter().filter(|(number, _)| *number > 0);
+    some.map(|(number, noun)| count(number, noun)).reduce(|all, next| format!("{all}, {next}"))
 }
 
 fn noun(kind: FindingKind) -> &'static str {
@@ -84,6 +131,8 @@ fn noun(kind: FindingKind) -> &'static str {
         FindingKind::Infrastructure => "infrastructure fault",
         FindingKind::Environment => "environment fault",
         FindingKind::FeatureLost => "lost feature",
+        FindingKind::FeatureGained => "gained feature",
+        FindingKind::NewlySkipped => "newly skipped test",
         FindingKind::AbiBreak => "ABI break",
         FindingKind::PipelineChanged => "pipeline change",
         FindingKind::NoBaseline => "missing baseline",
@@ -92,65 +141,28 @@ fn noun(kind: FindingKind) -> &'static str {
     }
 }
 
-#[derive(Debug)]
-pub(super) enum Refusal<'a> {
-    UnknownCommand,
-    NoReason,
-    NoTeam,
-    TeamHidden(&'a Team),
-    NotAMember(&'a Team),
-    InvitationPending(&'a Team),
-    OwnPull(&'a Team),
-    Closed,
-    NotTestedYet(&'a Sha),
-    FoundAfterComment(&'a Sha),
-    NothingBlocks(&'a Sha),
-    OnlyJobsBlock(&'a Sha),
+pub fn day_and_time(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
-impl std::fmt::Display for Refusal<'_> {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::UnknownCommand => write!(out, "Lockstep has no such command. The one it has is {USAGE}."),
-            Self::NoReason => write!(out, "An override needs a reason, which goes on record: {USAGE}."),
-            Self::NoTeam => write!(out, "The server's policy names no `gatekeepers` team for this branch."),
-            Self::TeamHidden(team) => write!(
-                out,
-                "Lockstep can't see the team `{team}`. An administrator has to check its name in the server's policy, \
-                 and that the App may read the organisation's members."
-            ),
-            Self::NotAMember(team) => {
-                write!(out, "Only members of the team `{team}` can override, and you are not one. Ask one of them.")
-            }
-            Self::InvitationPending(team) => {
-                write!(out, "Your invitation to the team `{team}` is still pending. Accept it, then comment again.")
-            }
-            Self::OwnPull(team) => write!(out, "This is your own pull request. Ask another member of `{team}`."),
-            Self::Closed => write!(out, "This pull request is closed, so there is no gate to lift."),
-            Self::NotTestedYet(head) => {
-                write!(
-                    out,
-                    "The newest commit, `{}`, has no run yet. Wait for its gate, then comment again.",
-                    head.short()
-                )
-            }
-            Self::FoundAfterComment(head) => write!(
-                out,
-                "What blocks `{}` was found after you wrote this. Read its gate, then comment again.",
-                head.short()
-            ),
-            Self::NothingBlocks(head) => {
-                write!(
-                    out,
-                    "No finding blocks `{}` now, and an override covers only what has been found.",
-                    head.short()
-                )
-            }
-            Self::OnlyJobsBlock(head) => write!(
-                out,
-                "What blocks `{}` is a job or a set-up error, and only findings can be overridden. It needs a fix.",
-                head.short()
-            ),
+/// What its writer did, as plain text that may hold names from a PR.
+pub fn describe_decision(decision: &Decision) -> String {
+    match &decision.ruling {
+        Ruling::Refusal { .. } => "was refused".to_owned(),
+        Ruling::Override { grants } => format!("overrode {}", count(grants.len(), "finding")),
+        Ruling::Revocation { of } => {
+            format!("revoked decision {}", of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "))
+        }
+        Ruling::Repeat { .. } => "had a test repeated".to_owned(),
+        Ruling::Waiver { of, until } => {
+            let (kind, name) = match of {
+                Waived::Job(name) => ("job", name),
+                Waived::Test(name) => ("test", name),
+                Waived::Pool(name) => ("pool", name),
+            };
+            let scope =
+                until.map_or("this commit".to_owned(), |end| format!("all pull requests until {}", day_and_time(end)));
+            format!("waived the {kind} {name} for {scope}")
         }
     }
 }

@@ -23,6 +23,18 @@ pub struct Check {
     pub details_url: String,
     pub title: String,
     pub summary: String,
+    /// GitHub adds those of each update to the earlier ones, so only a completed check has any.
+    pub annotations: Vec<Annotation>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Annotation {
+    pub path: String,
+    pub start_line: u32,
+    pub end_line: u32,
+    pub annotation_level: &'static str,
+    pub title: String,
+    pub message: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -44,7 +56,7 @@ pub enum Membership {
 
 impl Check {
     fn body(&self) -> Value {
-        let output = json!({ "title": self.title, "summary": self.summary });
+        let output = json!({ "title": self.title, "summary": self.summary, "annotations": self.annotations });
         let mut body =
             json!({ "name": self.name, "status": self.status, "details_url": self.details_url, "output": output });
         if let Some(conclusion) = self.conclusion {
@@ -103,6 +115,12 @@ impl Site {
             None if self.look_up(&team).await?.is_some() => Membership::None,
             None => Membership::TeamHidden,
         })
+    }
+
+    pub async fn may_write(&self, login: &str) -> Result<bool, GithubError> {
+        let login: String = form_urlencoded::byte_serialize(login.as_bytes()).collect();
+        let answer = self.look_up(&format!("/repos/{}/collaborators/{login}/permission", self.repository)).await?;
+        Ok(answer.is_some_and(|answer| answer["permission"] == "write" || answer["permission"] == "admin"))
     }
 
     async fn look_up(&self, path: &str) -> Result<Option<Value>, GithubError> {

@@ -15,6 +15,7 @@ pub struct Event {
 
 pub enum Kind {
     Pull(PullEvent),
+    Group(GroupEvent),
     Push(PushEvent),
     Comment(CommentEvent),
     /// The repository was renamed, or made private or public.
@@ -26,6 +27,7 @@ impl Event {
     pub fn parse(name: &str, payload: &Value) -> Result<Option<Self>, serde_json::Error> {
         let kind = match name {
             "pull_request" => Kind::Pull(Deserialize::deserialize(payload)?),
+            "merge_group" => Kind::Group(Deserialize::deserialize(payload)?),
             "push" => Kind::Push(Deserialize::deserialize(payload)?),
             "issue_comment" => Kind::Comment(Deserialize::deserialize(payload)?),
             "repository" => Kind::Repository,
@@ -133,6 +135,20 @@ pub struct Side {
     pub sha: Sha,
     #[serde(rename = "ref")]
     pub branch: String,
+}
+
+#[derive(Deserialize)]
+pub struct GroupEvent {
+    pub action: String,
+    pub merge_group: Group,
+}
+
+#[derive(Deserialize)]
+pub struct Group {
+    pub head_sha: Sha,
+    pub head_ref: String,
+    pub base_sha: Sha,
+    pub base_ref: String,
 }
 
 #[derive(Deserialize)]

@@ -18,7 +18,7 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use calls::{Check, Membership, PostedCheck};
+pub use calls::{Annotation, Check, Membership, PostedCheck};
 
 use crate::GithubConfig;
 use crate::repositories::Repository;

@@ -62,7 +62,7 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
     let tests = findings::test_steps_of(connection, id).await?;
     let publications = trees::publications_of(connection, id).await?;
     let mut jobs = Vec::new();
-    for job in &facts.jobs {
+    for job in &queue::jobs_of(connection, id).await? {
         let tests = tests.iter().filter(|step| step.job == job.id).cloned().collect();
         let published = publications.iter().filter(|(publisher, _)| *publisher == job.id);
         let attempts = queue::attempts_of(connection, job.id).await?.into_iter().map(attempt).collect();
@@ -71,9 +71,9 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
 
     let verdict = facts.verdict();
     let overrides: HashMap<_, _> =
-        verdict.overridden.iter().map(|(finding, decision)| (&finding.fingerprint, decision.id)).collect();
+        verdict.excused.iter().map(|(finding, decision)| (&finding.fingerprint, decision.id)).collect();
     let findings = facts.findings.iter().map(|finding| FindingDetail {
-        overridden_by: overrides.get(&finding.fingerprint).copied(),
+        excused_by: overrides.get(&finding.fingerprint).copied(),
         finding: finding.clone(),
     });
     Ok(RunDetail {

@@ -10,8 +10,8 @@ use crate::Service;
 use crate::database::Millis;
 use crate::gate::{self, Plea};
 use crate::github::Site;
-use crate::github::events::{CommentEvent, Envelope, Event, Kind, Pull, PullEvent, PushEvent, login};
-use crate::planner::{self, PullTrigger, RunRequest, Trigger};
+use crate::github::events::{CommentEvent, Envelope, Event, GroupEvent, Kind, Pull, PullEvent, PushEvent, login};
+use crate::planner::{self, GroupTrigger, PullTrigger, RunRequest, Trigger};
 use crate::repositories::{self, Repository};
 
 /// How often to wait for GitHub's API to show what its webhook has already said.
@@ -32,6 +32,7 @@ pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()>
     let dispatch = Dispatch { service, delivery, envelope: event.envelope, repository, site };
     match event.kind {
         Kind::Pull(event) => dispatch.pull(event).await,
+        Kind::Group(event) => dispatch.group(event).await,
         Kind::Push(event) => dispatch.push(event).await,
         Kind::Comment(event) => dispatch.comment(event).await,
         Kind::Repository => Ok(()),
@@ -61,7 +62,24 @@ impl Dispatch<'_> {
             title: pull.title,
             author: login(pull.user.as_ref()).to_owned(),
         };
-        self.plan(Trigger::Pull(trigger), payload).await
+        // Others than its author can push to a PR's branch.
+        let pusher = Some(login(self.envelope.sender.as_ref()))
+            .filter(|sender| trigger.action == "synchronize" && *sender != trigger.author);
+        let mut trusted = true;
+        for person in [trigger.author.as_str()].into_iter().chain(pusher) {
+            trusted = trusted && self.site.may_write(person).await?;
+        }
+        self.plan(Trigger::Pull(trigger), payload, trusted).await
+    }
+
+    async fn group(&self, GroupEvent { action, merge_group: group }: GroupEvent) -> Result<()> {
+        let base_branch = group.base_ref.trim_start_matches("refs/heads/").to_owned();
+        let trigger = GroupTrigger { git_ref: group.head_ref, head: group.head_sha, base: group.base_sha, base_branch };
+        match action.as_str() {
+            "checks_requested" => self.plan(Trigger::Group(trigger), self.delivery.payload.0.clone(), true).await,
+            "destroyed" => planner::close_group(self.service, &self.repository, &trigger.git_ref).await,
+            _ => Ok(()),
+        }
     }
 
     async fn push(&self, event: PushEvent) -> Result<()> {
@@ -70,15 +88,16 @@ impl Dispatch<'_> {
         }
         let before = Some(event.before).filter(|before| !before.is_zero());
         let trigger = Trigger::Push { git_ref: event.git_ref, before, after: event.after };
-        self.plan(trigger, self.delivery.payload.0.clone()).await
+        self.plan(trigger, self.delivery.payload.0.clone(), true).await
     }
 
-    async fn plan(&self, trigger: Trigger, payload: serde_json::Value) -> Result<()> {
+    async fn plan(&self, trigger: Trigger, payload: serde_json::Value, trusted: bool) -> Result<()> {
         let request = RunRequest {
             key: self.delivery.guid.clone(),
             origin: self.envelope.origin(),
             git_header: Some(self.site.git_header().await?),
             actor: login(self.envelope.sender.as_ref()).to_owned(),
+            trusted,
             trigger,
             payload,
             workflow: None,

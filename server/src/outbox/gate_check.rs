@@ -1,10 +1,13 @@
 //! The one check that speaks for a whole commit.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
-use lockstep_protocol::{Baseline, Conclusion, EventKind, RepositoryId, Sha};
+use lockstep_protocol::{Baseline, Conclusion, Decision, EventKind, RepositoryId, Sha};
 
 use super::markdown::{Document, block, code, describe, text};
-use crate::gate::{Facts, Verdict, count};
+use crate::gate::{Facts, Verdict, count, describe_decision};
 use crate::github::Check;
 use crate::runs::{self, Run};
 use crate::{Policy, Service, findings, repositories};
@@ -26,12 +29,13 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
     });
     let details_url = service.run_url(run.id);
     Ok(Check {
-        name: if event == EventKind::PullRequest { "lockstep / gate" } else { "lockstep / branch" }.to_owned(),
+        name: if event == EventKind::Push { "lockstep / branch" } else { "lockstep / gate" }.to_owned(),
         head: head.clone(),
         status: if conclusion.is_some() { "completed" } else { "in_progress" },
         conclusion,
         title: verdict.headline(),
         summary: summary(&verdict, policy, &baselines, &details_url),
+        annotations: Vec::new(),
         details_url,
     })
 }
@@ -45,7 +49,11 @@ fn worst(runs: &[Run]) -> Option<&Run> {
     };
     // Not knowing yet is worse than a pass, and better than any other answer.
     let badness = |run: &&Run| (run.conclusion.unwrap_or(Conclusion::Success), run.conclusion.is_none());
-    runs.iter().filter(|run| !run.retired).filter(is_newest_of_its_kind).max_by_key(badness).or(runs.first())
+    runs.iter()
+        .filter(|run| run.retired_at.is_none())
+        .filter(is_newest_of_its_kind)
+        .max_by_key(badness)
+        .or(runs.first())
 }
 
 fn summary(verdict: &Verdict, policy: &Policy, baselines: &[Baseline], url: &str) -> String {
@@ -64,15 +72,20 @@ fn summary(verdict: &Verdict, policy: &Policy, baselines: &[Baseline], url: &str
     let failed =
         jobs.map(|job| format!("{}: {}", code(&job.name), text(job.message.as_deref().unwrap_or("It was stopped."))));
     document.section("Jobs that block the merge", failed);
-    document.findings("Findings that block the merge", verdict.blocking.iter().copied());
-    let overridden = verdict.overridden.iter().map(|(finding, decision)| {
-        format!("{} Overridden by {}: {}", describe(finding), code(&decision.actor), code(&decision.reason))
-    });
-    document.section("Overridden", overridden);
+    let others = verdict.blocking.iter().copied().filter(|finding| finding.abi.is_none());
+    document.findings("Findings that block the merge", others);
+    abi_tables(&mut document, verdict);
+    let why = |decision: &Decision| {
+        let (actor, deed) = (code(&decision.actor), text(&describe_decision(decision)));
+        format!("{actor} {deed} (decision {}): {}", decision.id, code(&decision.reason))
+    };
+    let findings = verdict.excused.iter().map(|(finding, decision)| format!("{} {}", describe(finding), why(decision)));
+    let jobs = verdict.excused_jobs.iter().map(|(job, decision)| format!("{}: {}", code(&job.name), why(decision)));
+    document.section("Excused, not passed", jobs.chain(findings));
     document.findings("For information", verdict.facts.findings.iter().filter(|finding| !finding.blocking));
     document.section("Workflow syntax that Lockstep does not run", about.warnings.iter().map(|warning| code(warning)));
 
-    if let (Some(base), Some(commit)) = (&about.base_sha, &about.commit_sha) {
+    if let (Some(base), Some(commit), EventKind::PullRequest) = (&about.base_sha, &about.commit_sha, about.event) {
         let (head, base, commit, branch) = (about.head_sha.short(), base.short(), commit.short(), code(&about.branch));
         document.paragraph(&format!("Every job tests `{commit}`, the merge of `{head}` into {branch} at `{base}`."));
     }
@@ -85,4 +98,20 @@ fn summary(verdict: &Verdict, policy: &Policy, baselines: &[Baseline], url: &str
         document.paragraph(&format!("The toolchain {name} was compared with that of `{commit}`{distance}."));
     }
     document.finish("The whole run", url)
+}
+
+/// One table for each surface, release and team that has to decide.
+fn abi_tables(document: &mut Document, verdict: &Verdict) {
+    let mut tables = BTreeMap::<_, Vec<_>>::new();
+    for (finding, abi) in verdict.blocking.iter().filter_map(|finding| Some((finding, finding.abi.as_ref()?))) {
+        tables
+            .entry((Reverse(&finding.owners), Reverse(&abi.release), &abi.surface))
+            .or_default()
+            .push(abi.change.clone());
+    }
+    for ((Reverse(owners), Reverse(release), surface), changes) in tables {
+        let release = release.as_ref().map(|tag| format!(", as released in {}", code(tag))).unwrap_or_default();
+        let owners = owners.as_ref().map(|team| format!(". Needs {}", code(team))).unwrap_or_default();
+        document.changes(&format!("Breaks of the ABI of {}{release}{owners}", text(surface)), &changes);
+    }
 }

@@ -1,13 +1,16 @@
 //! A job's own check.
 
 use anyhow::Result;
-use lockstep_protocol::{JobConclusion, JobId, JobState, StepOutcome, TestStep};
+use lockstep_protocol::{Finding, JobConclusion, JobId, JobState, StepOutcome, Task, TestStep};
 
 use super::markdown::{Document, block, code, text};
-use crate::github::Check;
+use crate::gate::{Facts, count};
+use crate::github::{Annotation, Check};
 use crate::queue::{self, Attempt, Job};
-use crate::{Service, findings, logs, runs};
+use crate::{Service, abi, findings, logs, repositories, runs};
 
+/// All that one call can carry.
+const MAX_ANNOTATIONS: usize = 50;
 const LOG_TAIL_BYTES: i64 = 4_000;
 
 pub async fn load(service: &Service, job: JobId) -> Result<Check> {
@@ -24,9 +27,28 @@ pub async fn load(service: &Service, job: JobId) -> Result<Check> {
             format!("**Why:** {}", text(message))
         });
     }
+    let (status, mut conclusion, title) = state(&job);
+    let (mut title, mut annotations) = (title.to_owned(), Vec::new());
     if job.state == JobState::Ended {
-        let findings = findings::findings_of(connection, run.id, None).await?;
-        document.findings("Findings", findings.iter().filter(|finding| finding.job == Some(job.id)));
+        let facts = Facts::load(connection, run.clone()).await?;
+        let own: Vec<_> = facts.findings.iter().filter(|finding| finding.job == Some(job.id)).collect();
+        annotations = own.iter().filter_map(|finding| annotation(finding)).take(MAX_ANNOTATIONS).collect();
+        if matches!(job.terms.task, Some(Task::Headers(_))) && job.conclusion == Some(JobConclusion::Success) {
+            let verdict = facts.verdict();
+            let standing = verdict.blocking.iter().filter(|finding| finding.job == Some(job.id)).count();
+            (conclusion, title) = match (standing, own.len()) {
+                (0, 0) => (conclusion, "Nothing is broken".to_owned()),
+                (0, found) => (conclusion, format!("{}, accepted", count(found, "finding"))),
+                _ => (Some("action_required"), format!("{} to decide on", count(standing, "finding"))),
+            };
+            let policy = service.policy_of(&repositories::get(connection, run.repository_id).await?, &run);
+            verdict.deciders_of_job(policy, job.id).iter().for_each(|sentence| document.paragraph(sentence));
+        }
+        document.findings("Findings", own.into_iter().filter(|finding| finding.abi.is_none()));
+        for record in abi::records_of_job(connection, &run, job.id).await? {
+            let (surface, source, since) = (text(&record.surface), text(&record.source), record.since.short());
+            document.changes(&format!("Changes to {surface} in {source} since `{since}`"), &record.changes);
+        }
         let tests = findings::test_steps_of(connection, run.id).await?;
         document.section("Tests", tests.iter().filter(|step| step.job == job.id).map(describe_tests));
     }
@@ -44,7 +66,6 @@ pub async fn load(service: &Service, job: JobId) -> Result<Check> {
     }
     document.section("Attempts", attempts.iter().map(describe_attempt));
 
-    let (status, conclusion, title) = state(&job);
     let details_url = format!("{}#job-{}", service.run_url(run.id), job.id);
     Ok(Check {
         summary: document.finish("The job and its log", &details_url),
@@ -52,7 +73,8 @@ pub async fn load(service: &Service, job: JobId) -> Result<Check> {
         head: run.about.head_sha,
         status,
         conclusion,
-        title: title.to_owned(),
+        title,
+        annotations,
         details_url,
     })
 }
@@ -69,6 +91,7 @@ fn state(job: &Job) -> (&'static str, Option<&'static str>, &'static str) {
         (Some(JobConclusion::Skipped), _) => ended("skipped", "Skipped by its condition"),
         // Not `skipped`, which GitHub counts as a pass.
         (Some(JobConclusion::Blocked), _) => ended("cancelled", "Not run"),
+        (Some(JobConclusion::Waived), _) => ended("cancelled", "Waived, and not run"),
     }
 }
 
@@ -81,4 +104,18 @@ fn describe_tests(step: &TestStep) -> String {
 fn describe_attempt(attempt: &Attempt) -> String {
     let loss = attempt.message.as_ref().map(|cause| format!(", lost: {}", text(cause))).unwrap_or_default();
     format!("Attempt {} on {} of pool {}{loss}", attempt.number, code(&attempt.worker), code(&attempt.pool))
+}
+
+fn annotation(finding: &Finding) -> Option<Annotation> {
+    let in_header = finding.abi.as_ref().and_then(|abi| abi.change.file.clone().zip(abi.change.line));
+    let (path, line) = in_header.or_else(|| Some((finding.triage.as_ref()?.file.clone()?, 1)))?;
+    let message = format!("{}\n{}", finding.message, finding.evidence);
+    Some(Annotation {
+        path,
+        start_line: line.max(1),
+        end_line: line.max(1),
+        annotation_level: if finding.blocking { "failure" } else { "notice" },
+        title: format!("{}: {}", finding.kind, finding.subject).chars().take(200).collect(),
+        message: message.trim_end().chars().take(8_000).collect(),
+    })
 }

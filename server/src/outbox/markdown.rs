@@ -1,5 +1,6 @@
 //! Builds Markdown in which text from PRs stays text, and which fits GitHub's limits.
 
+use lockstep_abi::Change;
 use lockstep_protocol::Finding;
 
 /// GitHub takes 65,535 bytes. The rest is room for the closing lines.
@@ -92,6 +93,15 @@ impl Document {
         self.section(heading, findings.into_iter().map(entry));
     }
 
+    /// A table of ABI changes under a heading, or nothing if there are none.
+    pub fn changes(&mut self, heading: &str, changes: &[Change]) {
+        if !changes.is_empty() {
+            self.paragraph(&format!("### {heading}"));
+            lockstep_abi::markdown_table(changes).split_inclusive('\n').for_each(|row| self.push(row));
+            self.text.push('\n');
+        }
+    }
+
     pub fn finish(mut self, link_text: &str, url: &str) -> String {
         if self.left_out > 0 {
             self.text += &format!("\n{} more entries do not fit here.\n\n", self.left_out);
@@ -109,7 +119,8 @@ impl Document {
 }
 
 pub fn describe(finding: &Finding) -> String {
-    format!("**{}** {}: {}", finding.kind, code(&finding.subject), text(&finding.message))
+    let owners = finding.owners.as_ref().map(|team| format!(" **Needs {}.**", code(team))).unwrap_or_default();
+    format!("**{}** {}: {}{owners}", finding.kind, code(&finding.subject), text(&finding.message))
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use jiff::Timestamp;
-use lockstep_protocol::{Conclusion, RunId, RunSummary, TestStepId};
+use lockstep_protocol::{Conclusion, EventKind, RunId, RunSummary, TestStepId};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::history::{self, Paging};
@@ -100,6 +100,7 @@ fn run_badge(run: &RunSummary) -> Markup {
 fn event(run: &RunSummary) -> Markup {
     html! {
         @match run.pull {
+            Some(pull) if run.event == EventKind::MergeGroup => { "PR #" (pull) " in the merge queue of " }
             Some(pull) => { "PR #" (pull) " into " }
             None => "Push to ",
         }

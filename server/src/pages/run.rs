@@ -1,8 +1,8 @@
-use lockstep_protocol::{Decision, FindingDetail, RunDetail};
+use lockstep_protocol::{Decision, FindingDetail, Ruling, RunDetail};
 use maud::{Markup, html};
 
 use super::{badge, duration, event, job, run_badge, time};
-use crate::gate::count;
+use crate::gate::describe_decision;
 
 /// A page with more is of no use to a person, and slow. The API has all of them.
 const FINDINGS_SHOWN: usize = 500;
@@ -63,8 +63,8 @@ pub fn render(run: &RunDetail) -> Markup {
 
 fn finding_row(detail: &FindingDetail) -> Markup {
     let finding = &detail.finding;
-    let state = match (finding.blocking, detail.overridden_by) {
-        (_, Some(_)) => "overridden",
+    let state = match (finding.blocking, detail.excused_by) {
+        (_, Some(_)) => "excused",
         (true, None) => "blocking",
         (false, None) => "note",
     };
@@ -78,6 +78,14 @@ fn finding_row(detail: &FindingDetail) -> Markup {
                     (finding.message)
                     @if let Some(cause) = &finding.caused_by { " " a href={ "#finding-" (cause) } { "Its likely cause" } }
                 }
+                @if let Some(owners) = &finding.owners { div { "It needs a member of " code { (owners) } "." } }
+                @if let Some(change) = finding.abi.as_ref().map(|abi| &abi.change).filter(|change| change.file.is_some()) {
+                    pre {
+                        @if let Some((file, line)) = change.file.as_ref().zip(change.line) { (file) ":" (line) "\n" }
+                        @if let Some(old) = &change.old { "- " (old) "\n" }
+                        @if let Some(new) = &change.new { "+ " (new) }
+                    }
+                }
                 @if !finding.evidence.is_empty() { details { summary { "Evidence" } pre { (finding.evidence) } } }
             }
         }
@@ -87,13 +95,10 @@ fn finding_row(detail: &FindingDetail) -> Markup {
 fn decision_item(decision: &Decision) -> Markup {
     html! {
         li {
-            (time(decision.created_at)) ": " strong { (decision.actor) }
-            @match &decision.refusal {
-                None => { " overrode " (count(decision.fingerprints.len(), "finding")) }
-                Some(_) => " was refused",
-            }
-            " on " code { (decision.head.short()) } ", writing " q { (decision.reason) }
-            @if let Some(refusal) = &decision.refusal { div.quiet { (with_code(refusal)) } }
+            "Decision " (decision.id) ", " (time(decision.created_at)) ": " strong { (decision.actor) } " "
+            (describe_decision(decision)) ", on PR #" (decision.pull) " at " code { (decision.head.short()) }
+            @if !decision.reason.is_empty() { ", writing " q { (decision.reason) } }
+            @if let Ruling::Refusal { cause } = &decision.ruling { div.quiet { (with_code(cause)) } }
         }
     }
 }

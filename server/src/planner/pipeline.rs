@@ -56,8 +56,8 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub fn of(sources: Vec<Source>, trigger: &Trigger, changed: Option<Vec<String>>) -> Self {
-        let events = events(trigger, changed.as_deref());
+    pub fn of(sources: Vec<Source>, trigger: &Trigger, changed: Option<&[String]>) -> Self {
+        let events = events(trigger, changed);
         let mut selection = Self::default();
         for (path, bytes) in sources {
             let parsed = bytes.and_then(|bytes| match lockstep_workflow::parse(&path, &bytes) {
@@ -85,6 +85,7 @@ impl Selection {
 fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<'a>> {
     match trigger {
         Trigger::Push { git_ref, .. } => vec![Event::Push { git_ref, changed }],
+        Trigger::Group(group) => vec![Event::MergeGroup { base_branch: &group.base_branch }],
         Trigger::Pull(pull) => {
             let actions: &[&str] = match pull.action.as_str() {
                 action @ ("opened" | "synchronize") => &[action],

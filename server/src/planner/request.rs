@@ -16,6 +16,8 @@ pub struct RunRequest {
     /// An HTTP header with which git may fetch from the origin.
     pub git_header: Option<Secret>,
     pub actor: String,
+    /// Whoever wrote the code has write access.
+    pub trusted: bool,
     pub trigger: Trigger,
     /// Becomes `github.event`.
     pub payload: Value,
@@ -28,6 +30,7 @@ pub struct RunRequest {
 #[derive(Clone, Debug)]
 pub enum Trigger {
     Pull(PullTrigger),
+    Group(GroupTrigger),
     Push { git_ref: String, before: Option<Sha>, after: Sha },
 }
 
@@ -44,11 +47,28 @@ pub struct PullTrigger {
     pub author: String,
 }
 
+/// What the merge queue wants tested: a PR's merge, on top of those ahead of it.
+#[derive(Clone, Debug)]
+pub struct GroupTrigger {
+    pub git_ref: String,
+    pub head: Sha,
+    pub base: Sha,
+    pub base_branch: String,
+}
+
+impl GroupTrigger {
+    /// GitHub names it nowhere but in the ref, which ends in `pr-<number>-<SHA>`.
+    fn pull(&self) -> Option<i64> {
+        self.git_ref.rsplit('/').next()?.strip_prefix("pr-")?.split('-').next()?.parse().ok()
+    }
+}
+
 impl Trigger {
     /// The branch that a PR targets, or the branch or tag that was pushed.
     pub(super) fn branch(&self) -> &str {
         match self {
             Self::Pull(pull) => &pull.base_branch,
+            Self::Group(group) => &group.base_branch,
             Self::Push { git_ref, .. } => git_ref.splitn(3, '/').last().unwrap_or(git_ref),
         }
     }
@@ -60,10 +80,15 @@ impl Trigger {
 }
 
 impl RunRequest {
+    pub(crate) fn header(&self) -> Option<&str> {
+        self.git_header.as_ref().map(Secret::expose)
+    }
+
     /// What is known of the run before anything is fetched.
     pub(super) fn about(&self) -> About {
         let (event, pull, head, title, author) = match &self.trigger {
             Trigger::Pull(pull) => (EventKind::PullRequest, Some(pull.number), &pull.head, &pull.title, &pull.author),
+            Trigger::Group(group) => (EventKind::MergeGroup, group.pull(), &group.head, &group.git_ref, &self.actor),
             Trigger::Push { git_ref, after, .. } => (EventKind::Push, None, after, git_ref, &self.actor),
         };
         About {
@@ -71,7 +96,7 @@ impl RunRequest {
             pull,
             git_ref: match &self.trigger {
                 Trigger::Pull(pull) => format!("refs/pull/{}/merge", pull.number),
-                Trigger::Push { git_ref, .. } => git_ref.clone(),
+                Trigger::Group(GroupTrigger { git_ref, .. }) | Trigger::Push { git_ref, .. } => git_ref.clone(),
             },
             branch: self.trigger.branch().to_owned(),
             title: title.clone(),
@@ -79,6 +104,8 @@ impl RunRequest {
             head_sha: head.clone(),
             base_sha: None,
             commit_sha: None,
+            release: Json::default(),
+            trusted: self.trusted,
             problems: Json::default(),
             warnings: Json::default(),
         }
@@ -88,7 +115,7 @@ impl RunRequest {
         let git_ref = &run.about.git_ref;
         let (head_ref, base_ref) = match &self.trigger {
             Trigger::Pull(pull) => (&*pull.head_branch, &*pull.base_branch),
-            Trigger::Push { .. } => ("", ""),
+            Trigger::Group(_) | Trigger::Push { .. } => ("", ""),
         };
         let mut event = self.payload.clone();
         // Scripts compare against this commit, so it has to be the base that was merged, not the one GitHub last saw.

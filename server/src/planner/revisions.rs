@@ -6,7 +6,7 @@ use lockstep_protocol::Sha;
 use lockstep_store::Digest;
 
 use super::pipeline::Source;
-use super::{PullTrigger, RunRequest, Trigger};
+use super::{GroupTrigger, PullTrigger, RunRequest, Trigger};
 
 const MAX_WORKFLOW_FILES: usize = 256;
 const MAX_WORKFLOW_BYTES: u64 = 1 << 20;
@@ -17,7 +17,8 @@ pub struct Pinned {
     pub base: Option<Sha>,
     /// What the jobs check out, or why head and base can't be merged.
     pub commit: Result<Sha, String>,
-    /// Unknown for a new branch.
+    /// What `commit` is compared with. Unknown for a new branch, as are the changes.
+    pub before: Option<Sha>,
     pub changes: Option<Vec<Change>>,
 }
 
@@ -28,7 +29,7 @@ pub struct Change {
 }
 
 pub async fn pin(mirror: &Mirror, request: &RunRequest) -> Result<Pinned> {
-    let header = request.git_header.as_ref().map(|header| header.expose());
+    let header = request.header();
     let url = &request.origin.url;
     // A ref for each branch lets the next fetch of it ask only for what is new. Hashing keeps `a` and `a/b` apart.
     let tip = format!("refs/tips/{}", Digest::of(request.trigger.branch().as_bytes()));
@@ -42,7 +43,18 @@ pub async fn pin(mirror: &Mirror, request: &RunRequest) -> Result<Pinned> {
                 Ok(merge) => Some(changes(mirror, &base, merge).await?),
                 Err(_) => None,
             };
-            Ok(Pinned { head: pull.head.clone(), base: Some(base), commit, changes })
+            Ok(Pinned { head: pull.head.clone(), before: Some(base.clone()), base: Some(base), commit, changes })
+        }
+        Trigger::Group(GroupTrigger { head, base, .. }) => {
+            drop(mirror.fetch(url, header, &[format!("+{base}:{tip}"), head.to_string()]).await?);
+            let changes = Some(changes(mirror, base, head).await?);
+            Ok(Pinned {
+                head: head.clone(),
+                base: Some(base.clone()),
+                before: Some(base.clone()),
+                commit: Ok(head.clone()),
+                changes,
+            })
         }
         Trigger::Push { before, after, .. } => {
             drop(mirror.fetch(url, header, &[format!("+{after}:{tip}")]).await?);
@@ -53,7 +65,7 @@ pub async fn pin(mirror: &Mirror, request: &RunRequest) -> Result<Pinned> {
                 Some(before) => changes(mirror, before, &head).await.ok(),
                 None => None,
             };
-            Ok(Pinned { commit: Ok(head.clone()), head, base: None, changes })
+            Ok(Pinned { commit: Ok(head.clone()), head, base: None, before: before.clone(), changes })
         }
     }
 }
@@ -95,7 +107,7 @@ pub async fn workflow_files(mirror: &Mirror, commit: &Sha, place: &str) -> Resul
 }
 
 async fn commit_of(mirror: &Mirror, revision: &str) -> Result<Sha> {
-    Ok(text(mirror.git().args(["rev-parse", "--verify", &format!("{revision}^{{commit}}")])).await?.try_into()?)
+    Ok(mirror.commit(revision).await?.try_into()?)
 }
 
 /// The same head and base always give the same commit: its author is fixed and its date is its newer parent's.
@@ -143,7 +155,7 @@ fn describe_conflict(branch: &str, base: &Sha, paths: Vec<&str>) -> String {
 }
 
 /// A rename counts as both of its paths.
-async fn changes(mirror: &Mirror, from: &Sha, to: &Sha) -> Result<Vec<Change>> {
+pub async fn changes(mirror: &Mirror, from: &Sha, to: &Sha) -> Result<Vec<Change>> {
     let listing =
         text(mirror.git().args(["diff-tree", "-r", "-z", "--no-renames", from.as_str(), to.as_str()])).await?;
     let fields: Vec<_> = listing.split('\0').collect();

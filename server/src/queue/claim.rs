@@ -80,6 +80,7 @@ async fn take_job(service: &Service, pool: &str, claim: &Claim) -> Result<Option
         if job.state == JobState::Queued {
             let expires_at = Millis::now().plus(service.config.timing.lease);
             let attempt = attempts::start(&mut write, job.id, pool, claim, expires_at).await?;
+            job.pools.0 = vec![pool.to_owned()];
             job.set_state(&mut write, &run, JobState::Running).await?;
             write.commit().await?;
             tracing::info!(run = %run.id, job = job.name, worker = claim.worker, "a worker took a job");
@@ -121,7 +122,13 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
         commit: run.about.commit_sha.clone().context("a run with no commit has a job")?,
         spec,
         inputs,
-        abi_libraries: policy.abi_libraries.iter().map(|pattern| pattern.as_str().to_owned()).collect(),
+        task: job.terms.0.task,
+        abi_libraries: policy
+            .surfaces
+            .iter()
+            .flat_map(|surface| &surface.libraries)
+            .map(|pattern| pattern.as_str().to_owned())
+            .collect(),
         drop_directories: policy.drop_directories.clone(),
         persistent: service.config.pools.get(&attempt.pool).filter(|pool| pool.persistent).map(|_| Persistent {
             pool: attempt.pool.clone(),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use lockstep_protocol::{JobConclusion, JobId, JobState, RunId};
+use lockstep_protocol::{JobConclusion, JobId, JobState, RunId, Task};
 use lockstep_workflow::{Ended, JobResult, JobSpec};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use crate::runs::LockedRun;
 /// Every column but the large one.
 macro_rules! columns {
     () => {
-        "id, run_id, workflow, job_key, name, check_name, terms, state, conclusion, message, explained, outputs"
+        "id, run_id, workflow, job_key, name, check_name, terms, pools, state, conclusion, message, explained, outputs"
     };
 }
 
@@ -28,6 +28,8 @@ pub struct Job {
     pub name: String,
     pub check_name: String,
     pub terms: Json<Terms>,
+    /// The pools that can take it or, once one has, that one.
+    pub pools: Json<Vec<String>>,
     pub state: JobState,
     pub conclusion: Option<JobConclusion>,
     /// Why it did not succeed. On a running job, why it is being cancelled.
@@ -46,6 +48,10 @@ pub struct Terms {
     pub fail_fast: bool,
     pub max_parallel: Option<u32>,
     pub continue_on_error: bool,
+    /// What Lockstep itself wants of the job. One from a workflow has none.
+    pub task: Option<Task>,
+    /// The one pool that may run it, whatever its labels.
+    pub pool: Option<String>,
 }
 
 /// How a job ended.
@@ -68,6 +74,11 @@ impl Job {
         matches!(self.conclusion, Some(JobConclusion::Failure | JobConclusion::TimedOut))
     }
 
+    /// It is in the run only to answer a question, and has no say in the gate.
+    pub fn is_aside(&self) -> bool {
+        matches!(self.terms.task, Some(Task::Repeat { .. }))
+    }
+
     pub fn is_leg_of_same_matrix(&self, other: &Job) -> bool {
         (&self.workflow, &self.key) == (&other.workflow, &other.key)
     }
@@ -82,7 +93,7 @@ impl Job {
             JobConclusion::Success => JobResult::Success,
             JobConclusion::Failure | JobConclusion::TimedOut if self.terms.continue_on_error => JobResult::Success,
             JobConclusion::Failure | JobConclusion::TimedOut => JobResult::Failure,
-            JobConclusion::Cancelled => JobResult::Cancelled,
+            JobConclusion::Cancelled | JobConclusion::Waived => JobResult::Cancelled,
             JobConclusion::Skipped | JobConclusion::Blocked => JobResult::Skipped,
         };
         Some(Ended { result, outputs: self.outputs.0.clone() })
@@ -94,14 +105,14 @@ impl Job {
         }
         self.state = state;
         sqlx::query(
-            "UPDATE jobs SET state = $2, conclusion = $3, message = $4, explained = $5, outputs = $6 WHERE id = $1",
+            "UPDATE jobs SET state = $2, conclusion = $3, message = $4, explained = $5, outputs = $6, pools = $7 WHERE id = $1",
         )
         .bind(self.id)
         .bind(self.state)
         .bind(self.conclusion)
         .bind(self.message.as_deref().map(plain))
         .bind(Flag::from(self.explained))
-        .bind(&self.outputs)
+        .bind(&self.outputs).bind(&self.pools)
         .execute(&mut **write)
         .await?;
         write.wake(Topic::Progress);
@@ -109,6 +120,7 @@ impl Job {
     }
 
     pub(super) async fn enqueue(&mut self, write: &mut Write, run: &LockedRun, pools: &[&str]) -> Result<()> {
+        self.pools = Json(pools.iter().map(|&pool| pool.to_owned()).collect());
         self.set_state(write, run, JobState::Queued).await?;
         for pool in pools {
             let insert = sqlx::query("INSERT INTO queue (pool, job_id, run_id, queued_at) VALUES ($1, $2, $3, $4)");
@@ -153,8 +165,8 @@ pub(super) struct NewJob<'a> {
 
 pub(super) async fn insert(write: &mut Write, run: &LockedRun, job: NewJob<'_>) -> Result<Job> {
     let insert = sqlx::query_as(concat!(
-        "INSERT INTO jobs (run_id, workflow, job_key, name, check_name, terms, spec, state)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING ",
+        "INSERT INTO jobs (run_id, workflow, job_key, name, check_name, terms, spec, state, pools)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, '[]') RETURNING ",
         columns!()
     ))
     .bind(run.id)

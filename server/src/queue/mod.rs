@@ -3,6 +3,7 @@
 mod attempts;
 mod claim;
 mod jobs;
+mod own_jobs;
 mod reaper;
 mod report;
 mod schedule;
@@ -16,6 +17,7 @@ use lockstep_protocol::MAX_REPORT_BYTES;
 
 pub use attempts::{Attempt, Leased, attempts_of};
 pub use jobs::{Job, get_job, jobs_of};
+pub use own_jobs::{check_headers, repeat};
 pub use reaper::reap;
 pub use schedule::{advance, cancel_run};
 

@@ -1,4 +1,4 @@
-//! Ends what nobody else will: attempts whose worker went silent, and jobs that no worker takes.
+//! Ends what nobody else will: attempts whose worker went silent, jobs that no worker takes, and dated decisions.
 
 use std::sync::Arc;
 
@@ -11,13 +11,18 @@ use super::jobs::{self, Job, Outcome};
 use super::schedule::{advance, requeue};
 use crate::database::{Millis, Write};
 use crate::runs::{self, LockedRun};
-use crate::{Config, Service, findings};
+use crate::{Config, Service, findings, gate};
 
 pub async fn reap(service: Arc<Service>) {
-    // While the server was down no worker could renew, so each first gets a whole lease to be heard from.
-    tokio::time::sleep(service.config.timing.lease).await;
+    let started = std::time::Instant::now();
     loop {
-        if let Err(error) = sweep(&service).await {
+        if let Err(error) = gate::review(&service).await {
+            tracing::error!("cannot look for decisions that have run out: {error:#}");
+        }
+        // While the server was down no worker could renew, so each first gets a whole lease to be heard from.
+        if started.elapsed() >= service.config.timing.lease
+            && let Err(error) = sweep(&service).await
+        {
             tracing::error!("cannot look for lost jobs: {error:#}");
         }
         tokio::time::sleep(service.config.timing.sweep).await;
@@ -99,5 +104,11 @@ async fn stop_waiting(service: &Service, job: JobId, run: RunId) -> Result<()> {
 
 async fn fail(write: &mut Write, run: &LockedRun, job: &mut Job, message: String) -> Result<()> {
     findings::insert(write, run, &[findings::infrastructure(run, job, &message)]).await?;
-    job.end(write, run, Outcome { explained: true, ..Outcome::new(JobConclusion::Failure, message) }).await
+    // Lockstep's own job stands in for findings, so accepting its loss must not accept those unseen.
+    job.end(
+        write,
+        run,
+        Outcome { explained: job.terms.task.is_none(), ..Outcome::new(JobConclusion::Failure, message) },
+    )
+    .await
 }

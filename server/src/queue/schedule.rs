@@ -17,10 +17,16 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
     if run.cancelled.is_none() {
         let pipeline = Pipeline::load(write, run.id).await?;
         let jobs = jobs::jobs_of(write, run.id).await?;
+        let waivers = gate::Facts::decisions_only(write, run).await?;
         let mut schedule = Schedule { write, config, run, jobs };
         for workflow in pipeline.parse()? {
             loop {
                 schedule.fail_fast().await?;
+                schedule.release().await?;
+                // A leg that is waived makes room for the next.
+                while schedule.stop_waived(&waivers).await? {
+                    schedule.release().await?;
+                }
                 let next = workflow.next_jobs(&pipeline.contexts, &progress(&schedule.jobs, &workflow.path));
                 if next.is_empty() {
                     break;
@@ -30,7 +36,6 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
                 }
             }
         }
-        schedule.release().await?;
     }
     gate::settle(write, run).await
 }
@@ -111,6 +116,22 @@ impl Schedule<'_> {
         Ok(())
     }
 
+    /// Nothing waits for a job that is waived, or for a pool that is. Says whether a job has ended.
+    async fn stop_waived(&mut self, waivers: &gate::Facts) -> Result<bool> {
+        let (excuses, mut has_ended_one) = (waivers.excuses(), false);
+        for job in self.jobs.iter_mut().filter(|job| matches!(job.state, JobState::Queued | JobState::Running)) {
+            let Some((decision, _)) = excuses.of_job(job) else { continue };
+            let reason =
+                format!("It was not run to its end: {} {}.", decision.actor, gate::describe_decision(decision));
+            has_ended_one |= job.state == JobState::Queued;
+            match job.state {
+                JobState::Queued => job.end(self.write, self.run, Outcome::new(JobConclusion::Waived, reason)).await?,
+                _ => job.cancel(self.write, self.run, &reason).await?,
+            }
+        }
+        Ok(has_ended_one)
+    }
+
     /// Queues the held jobs for which their matrix has room.
     async fn release(&mut self) -> Result<()> {
         for index in 0..self.jobs.len() {
@@ -129,6 +150,7 @@ impl Schedule<'_> {
 
 pub(super) async fn requeue(write: &mut Write, config: &Config, run: &LockedRun, job: &mut Job) -> Result<()> {
     let mut pools = config.pools_for(&job.terms.labels);
+    pools.retain(|pool| job.terms.pool.as_ref().is_none_or(|only| only == pool));
     if pools.is_empty() {
         // Its pool has left the config since it was created. A row that nobody claims still meets the deadline.
         pools.push("");

@@ -85,13 +85,18 @@ async fn put_pack(State(service): Shared, Leased(caller): Leased, pack: Bytes) -
 }
 
 async fn get_pack(State(service): Shared, Readable(repository): Readable, body: Bytes) -> HttpResult<Bytes> {
-    let chunks = places(&service, repository, &body).await?;
-    match service.depot.get_pack(&repository.to_string(), &chunks).await {
-        Err(error) if !error.is_bad_input() => {
+    let mut chunks = places(&service, repository, &body).await?;
+    loop {
+        let error = match service.depot.get_pack(&repository.to_string(), &chunks).await {
+            Err(error) if !error.is_bad_input() => error,
+            pack => return pack.map_err(refusal),
+        };
+        // The collector may have moved them meanwhile.
+        let tried = std::mem::replace(&mut chunks, places(&service, repository, &body).await?);
+        if tried == chunks {
             drop_damaged(&service, repository, chunks).await?;
-            Err(error.into())
+            return Err(error.into());
         }
-        pack => pack.map_err(refusal),
     }
 }
 

@@ -250,7 +250,7 @@ pub fn jobs(run: &RunDetail) -> Vec<String> {
 
 /// Each as "kind subject", sorted.
 pub fn blocking(run: &RunDetail) -> Vec<String> {
-    let standing = run.findings.iter().filter(|detail| detail.finding.blocking && detail.overridden_by.is_none());
+    let standing = run.findings.iter().filter(|detail| detail.finding.blocking && detail.excused_by.is_none());
     let mut findings: Vec<_> =
         standing.map(|detail| format!("{} {}", detail.finding.kind, detail.finding.subject)).collect();
     findings.sort();

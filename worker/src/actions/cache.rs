@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Context;
 use lockstep_protocol::{CacheEntry, CacheQuery};
 use lockstep_store::{Digest, Progress};
-use lockstep_workflow::{Action, BuiltIn, Step, Template, Variables};
+use lockstep_workflow::{Action, BuiltIn, Step, Variables};
 
 use super::selection::Selection;
 use super::{Inputs, fail, with_progress};
@@ -17,15 +17,8 @@ const MAX_KEYS: usize = 10;
 /// Restores now and, unless that was the key's own entry, saves when the job has succeeded.
 pub async fn restore_and_save_later(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     if !restore(job, inputs).await? {
-        job.closing_steps.push(Step {
-            id: None,
-            name: Template::literal(&format!("Save the cache {}", inputs.required("key")?)),
-            condition: Default::default(),
-            env: Variables::default(),
-            timeout_minutes: None,
-            continue_on_error: None,
-            action: Action::BuiltIn { action: BuiltIn::SaveCache, with: Variables::literal(&inputs.0) },
-        });
+        let save = Action::BuiltIn { action: BuiltIn::SaveCache, with: Variables::literal(&inputs.0) };
+        job.closing_steps.push(Step::new(&format!("Save the cache {}", inputs.required("key")?), save));
     }
     Ok(())
 }

@@ -34,19 +34,8 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let directory = job.space.resolve(inputs.get("path").unwrap_or_default());
     let commit = job.assignment.commit.to_string();
 
-    let (url, header) = job.lease.git_remote();
     // The ref tells the next fetch what the mirror has. It also makes this one return at once if that is everything.
-    let refspecs = [format!("+{commit}:refs/tips/last")];
-    for tries_left in (0..FETCH_TRIES).rev() {
-        match job.mirror.fetch(&url, Some(header.expose()), &refspecs).await.map(drop) {
-            // The server may be restarting.
-            Err(_) if tries_left > 0 => job.lease.reach_server().await.context("cannot reach the server")?,
-            fetched => {
-                fetched.context("cannot fetch the run's commit")?;
-                break;
-            }
-        }
-    }
+    fetch(job, &[format!("+{commit}:refs/tips/last")]).await?;
 
     let (directory, mirror) = (directory.display().to_string(), job.space.mirror().display().to_string());
     let sparse = match (inputs.get("sparse-checkout"), inputs.parsed("sparse-checkout-cone-mode", "true or false")?) {
@@ -59,5 +48,22 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         .await?;
     job.log.say(&format!("Checked out {commit} in {directory}"));
     job.step.outputs.insert("commit".to_owned(), commit);
+    Ok(())
+}
+
+/// Brings objects from the server into the worker's mirror.
+pub async fn fetch(job: &Job<'_>, refspecs: &[String]) -> StepResult {
+    let (url, header) = job.lease.git_remote();
+    for tries_left in (0..FETCH_TRIES).rev() {
+        match job.mirror.fetch(&url, Some(header.expose()), refspecs).await.map(drop) {
+            // The server may be restarting.
+            Err(_) if tries_left > 0 => job.lease.reach_server().await.context("cannot reach the server")?,
+            fetched => {
+                fetched.context("cannot fetch from the server's git")?;
+                break;
+            }
+        }
+    }
+
     Ok(())
 }

@@ -18,7 +18,7 @@ pub fn read(root: &Path, patterns: &[String]) -> StepResult<Libraries> {
     let watched = globs
         .collect::<Result<Vec<_>, _>>()
         .and_then(GlobSet::new)
-        .context("the policy's abi_libraries are invalid")?;
+        .context("the policy's library patterns are invalid")?;
     let mut libraries = Libraries::new();
     for entry in walkdir::WalkDir::new(root) {
         let entry = entry.context("cannot list the installed toolchain")?;

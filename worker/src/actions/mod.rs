@@ -4,6 +4,7 @@ mod artifact;
 mod cache;
 mod checkout;
 mod hash_files;
+mod headers;
 mod layout;
 mod libraries;
 mod selection;
@@ -18,6 +19,7 @@ use lockstep_store::{Progress, Transfer};
 use lockstep_workflow::BuiltIn;
 use tokio::time::Instant;
 
+pub use headers::compile_headers;
 pub use toolchain::second_paths;
 
 use crate::job::{Job, Log, StepError, StepResult, Variables};

@@ -266,6 +266,7 @@ impl<'a> Job<'a> {
                 let inputs = with.render(&self.scope())?;
                 actions::run(self, *action, inputs).await
             }
+            Action::Own => actions::compile_headers(self).await,
             Action::Unsupported { message } => Err(StepError::Failed(message.clone())),
         }
     }

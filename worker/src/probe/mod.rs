@@ -10,6 +10,7 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use lockstep_abi::Headers;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ const MAX_ANSWER_BYTES: u64 = 64 << 20;
 pub enum Question {
     /// Answered with a `Linking`. The toolchains are by name, the leading one first.
     Linking { toolchains: Vec<(String, Toolchain)>, variables: BTreeMap<String, String> },
+    /// Answered with their model, or with why they don't compile.
+    Headers { directory: PathBuf, headers: Vec<String> },
     /// Answered with a cause for each program that can't.
     CanStart { programs: Vec<PathBuf>, variables: BTreeMap<String, String> },
 }
@@ -33,6 +36,14 @@ pub fn answer(file: &Path) -> Result<()> {
     let answer = match serde_json::from_slice(&std::fs::read(file)?)? {
         Question::Linking { toolchains, variables } => {
             serde_json::to_vec(&libraries::resolve(&toolchains, &variables))?
+        }
+        Question::Headers { directory, headers } => {
+            // Headers that have moved down a level include one another by way of its name.
+            let above = Vec::from_iter(directory.parent().map(Path::to_owned));
+            match Headers::compile(&directory, &headers, &above) {
+                Err(error) if !error.is_bad_input() => return Err(error.into()),
+                model => serde_json::to_vec(&model.map_err(|error| error.to_string()))?,
+            }
         }
         Question::CanStart { programs, variables } => serde_json::to_vec(&programs::obstacles(&programs, &variables))?,
     };
@@ -53,9 +64,16 @@ impl Job<'_> {
             variables: variables.map(|(name, value)| (name.clone(), value.clone())).collect(),
             directory: self.space.control.clone(),
         };
+        let start = self.log.mark();
         match self.sandbox.run(process).await? {
             Exit::Code(0) => {}
-            exit => return Err(anyhow::anyhow!("cannot look around the sandbox: {exit:?}; see the job's log").into()),
+            exit => {
+                let printed =
+                    self.log.between(start, self.log.mark()).and_then(std::io::read_to_string).unwrap_or_default();
+                return Err(
+                    anyhow::anyhow!("its own look into the sandbox ended with {exit:?}: {}", printed.trim()).into()
+                );
+            }
         }
         let file = file.with_extension("answer");
         let answer = self.space.open_file(&file).map_err(|error| StepError::of_file("read", &file, error))?;

@@ -45,7 +45,7 @@ impl Repository {
     }
 
     /// A webhook of the given parts, with the fields that all of a repository's events share.
-    pub(super) fn event(&self, event: &str, sender: &Account, parts: impl IntoIterator<Item = Value>) -> Webhook {
+    pub(crate) fn event(&self, event: &str, sender: &Account, parts: impl IntoIterator<Item = Value>) -> Webhook {
         let installation = self.installation_id();
         let shared = json!({
             "repository": self.json(&self.hosted.owner),
@@ -105,7 +105,7 @@ impl Repository {
             "title": has_output.then_some(&run.title),
             "summary": has_output.then_some(&run.summary),
             "text": run.text,
-            "annotations_count": run.annotations_count,
+            "annotations_count": run.annotations.len(),
             "annotations_url": format!("{url}/annotations"),
         });
         // The App has one suite for each commit.

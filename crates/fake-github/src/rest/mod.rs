@@ -37,6 +37,7 @@ pub(crate) fn routes() -> Router {
         .route("/repos/{owner}/{repo}/check-runs", post(checks::create))
         .route("/repos/{owner}/{repo}/check-runs/{id}", patch(checks::update))
         .route("/repos/{owner}/{repo}/commits/{ref}/check-runs", get(checks::list))
+        .route("/repos/{owner}/{repo}/collaborators/{user}/permission", get(teams::permission))
         .route("/orgs/{org}/teams/{slug}", get(teams::get))
         .route("/orgs/{org}/teams/{slug}/memberships/{user}", get(teams::membership))
         .route_layer(middleware::from_fn(access::as_installation))

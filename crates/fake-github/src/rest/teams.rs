@@ -1,4 +1,4 @@
-//! The team routes.
+//! The routes that say who is in a team, and who may write.
 
 use axum::extract::Path;
 use axum::{Extension, Json};
@@ -33,4 +33,15 @@ pub(super) async fn membership(
     let state = team.members.get(&user.to_lowercase()).ok_or_else(Refusal::not_found)?;
     let url = format!("{}/teams/{}/memberships/{user}", caller.github.api_url(), team.id);
     Ok(Json(json!({ "url": url, "role": "member", "state": state })))
+}
+
+pub(super) async fn permission(
+    Extension(caller): Extension<Caller>,
+    Path((owner, name, user)): Path<(String, String, String)>,
+) -> Result<Json<Value>, Refusal> {
+    let repository = caller.repository(&owner, &name, "metadata", Access::Read)?;
+    let state = caller.github.state();
+    let account = state.accounts.get(&user.to_lowercase()).ok_or_else(Refusal::not_found)?;
+    let permission = if state.writers.contains(&(repository.id(), account.id)) { "write" } else { "read" };
+    Ok(Json(json!({ "permission": permission, "role_name": permission, "user": null })))
 }

@@ -15,8 +15,8 @@ pub use lease::Lease;
 pub use store::Store;
 
 use crate::{
-    Assignment, AttemptId, Claim, EnvironmentRecord, RepositoryId, RunDetail, RunId, RunSummary, Secret,
-    StoredToolchain, TestStepId, ToolchainQuery,
+    AbiQuery, AbiReport, Assignment, AttemptId, Claim, EnvironmentRecord, RepositoryId, RunDetail, RunId, RunSummary,
+    Secret, StoredToolchain, TestStepId, ToolchainQuery,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -128,6 +128,10 @@ impl Client {
 
     pub async fn toolchain(&self, query: &ToolchainQuery) -> Result<StoredToolchain, ClientError> {
         decode(send(self.request(Method::GET, "toolchain").query(query)).await?)
+    }
+
+    pub async fn abi_report(&self, query: &AbiQuery) -> Result<AbiReport, ClientError> {
+        decode(send(self.request(Method::GET, "abi-report").query(query)).await?)
     }
 
     /// A public repository's trees, to read.

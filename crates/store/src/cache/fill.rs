@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use cap_std::fs::{Permissions, PermissionsExt};
 
+use super::forebears::forebears;
 use super::index::{Item, Key, disk_bytes, installed_mode};
 use super::shelf::Shelf;
 use crate::error::{Doing, Result};
@@ -66,25 +67,58 @@ impl<'a> Fill<'a> {
 
     /// Makes room for the absent files and gives them the chunks that cached files have. The caller adds the rest.
     pub fn assembly(&self, task: &Task) -> Result<Assembly<'_>> {
-        let donors = self.donors(task)?;
-        self.shelf.make_room(self.absent.iter().map(|copies| disk_bytes(copies.file.size)).sum())?;
+        let forebears = forebears(self.shelf, self.namespace, self.absent.iter().map(|copies| copies.file));
+        let (heirs, others): (Vec<_>, Vec<_>) = self.absent.iter().zip(forebears).partition(|(_, old)| old.is_some());
+        // These go first, since an older version that is about to be overwritten may be their donor.
+        let donors = self.donors(task, others.iter().flat_map(|(copies, _)| &copies.file.chunks).collect())?;
+        self.shelf.make_room(others.iter().map(|(copies, _)| disk_bytes(copies.file.size)).sum())?;
         // A thread for each file, since writes to one file wait for one another.
-        let lacking = task.on_cores(&self.absent, |copies| {
-            let mut lacking = Vec::new();
-            for piece in copies.pieces() {
-                task.check()?;
-                match donors.get(&(piece.chunk, piece.span.length)) {
-                    Some((donor, offset)) => self.copy(donor, *offset, piece)?,
-                    None => lacking.push(piece),
-                }
-            }
-            Ok(lacking)
+        let mut lacking = task.on_cores(&others, |(copies, _)| {
+            self.copy_from(task, copies, |piece| {
+                donors.get(&(piece.chunk, piece.span.length)).map(|(item, at)| (&**item, *at))
+            })
         })?;
+        drop(donors);
+        let heirs: Vec<_> = heirs.into_iter().filter_map(|(copies, old)| Some((copies, old?))).collect();
+        lacking.extend(task.on_cores(&heirs, |(copies, old)| self.inherit(task, copies, old))?);
         Ok(Assembly::new(&self.staging, lacking.concat()))
     }
 
-    fn donors(&self, task: &Task) -> Result<Donors> {
-        let mut wanted: HashSet<_> = self.absent.iter().flat_map(|copies| &copies.file.chunks).collect();
+    /// Copies each piece that has a source, and returns the others.
+    fn copy_from<'s>(
+        &self,
+        task: &Task,
+        copies: &Copies,
+        source: impl Fn(&Piece) -> Option<(&'s Item, u64)>,
+    ) -> Result<Vec<Piece>> {
+        let mut lacking = Vec::new();
+        for piece in copies.pieces() {
+            task.check()?;
+            match source(&piece) {
+                Some((donor, offset)) => self.copy(donor, offset, piece)?,
+                None => lacking.push(piece),
+            }
+        }
+        Ok(lacking)
+    }
+
+    /// Starts a file as its older version, and returns the pieces in which they differ.
+    fn inherit(&self, task: &Task, copies: &Copies, old: &Arc<Item>) -> Result<Vec<Piece>> {
+        if !self.shelf.verify(task, old)? {
+            return Ok(copies.pieces().collect());
+        }
+        let path = self.staging.tree.path(copies.entries[0]);
+        let in_place: HashSet<_> =
+            old.file.pieces(0).map(|piece| (piece.chunk, piece.span.offset, piece.span.length)).collect();
+        let is_in_place = |piece: &Piece| in_place.contains(&(piece.chunk, piece.span.offset, piece.span.length));
+        if self.shelf.give_up(old, &self.staging.dir, &path)? {
+            self.staging.open(&path)?.set_len(copies.file.size).doing("write", &path)?;
+            return Ok(copies.pieces().filter(|piece| !is_in_place(piece)).collect());
+        }
+        self.copy_from(task, copies, |piece| is_in_place(piece).then_some((&**old, piece.span.offset)))
+    }
+
+    fn donors(&self, task: &Task, mut wanted: HashSet<&Digest>) -> Result<Donors> {
         if wanted.is_empty() {
             return Ok(Donors::new());
         }

@@ -12,6 +12,7 @@
 //! found out at its first use, and fetched again.
 
 mod fill;
+mod forebears;
 mod index;
 mod link;
 mod shelf;
@@ -38,13 +39,22 @@ pub struct Cache {
     turns: Arc<Mutex<HashMap<Digest, Weak<Mutex<()>>>>>,
 }
 
+/// Who runs what is installed from a cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Users {
+    /// Their processes end before their installs are deleted, so a file that is not installed may be overwritten.
+    Jobs,
+    /// A program of theirs may still be running from an install that they have deleted.
+    People,
+}
+
 impl Cache {
     /// Opens or creates a cache, which no other process may have open.
     ///
     /// To stay under `max_bytes` it evicts the least recently used files. It keeps those of trees that are being
     /// published or are installed, even past the limit.
-    pub fn open(directory: &Path, max_bytes: u64) -> Result<Cache> {
-        Ok(Cache { shelf: Arc::new(Shelf::open(directory, max_bytes)?), turns: Arc::default() })
+    pub fn open(directory: &Path, max_bytes: u64, users: Users) -> Result<Cache> {
+        Ok(Cache { shelf: Arc::new(Shelf::open(directory, max_bytes, users)?), turns: Arc::default() })
     }
 
     /// Stores all of `root`, without its times, and copies it into this cache, so that an install moves nothing.

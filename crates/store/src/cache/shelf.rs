@@ -12,6 +12,7 @@ use bytes::Bytes;
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt};
 
+use super::Users;
 use super::index::{Index, Item, Key, installed_mode};
 use crate::error::{Doing, Fault, Result};
 use crate::namespace::Namespace;
@@ -23,12 +24,13 @@ pub(super) struct Shelf {
     pub content: Dir,
     pub staging: Dir,
     max_bytes: u64,
+    users: Users,
     index: Mutex<Index>,
     _lock: fs::File,
 }
 
 impl Shelf {
-    pub fn open(directory: &Path, max_bytes: u64) -> Result<Shelf> {
+    pub fn open(directory: &Path, max_bytes: u64, users: Users) -> Result<Shelf> {
         let root = directory.join("v1");
         fs::create_dir_all(&root).doing("create", &root)?;
         fs::set_permissions(&root, fs::Permissions::from_mode(0o700)).doing("protect", &root)?;
@@ -40,7 +42,7 @@ impl Shelf {
                 .and_then(|()| Dir::open_ambient_dir(&path, ambient_authority()))
                 .doing("open", &path)
         });
-        let shelf = Shelf { content: content?, staging: staging?, max_bytes, index: Mutex::default(), _lock };
+        let shelf = Shelf { content: content?, staging: staging?, max_bytes, users, index: Mutex::default(), _lock };
         for name in names(&shelf.content, ".").doing("list", &root)? {
             if let Ok(namespace) = Namespace::new(&name) {
                 shelf.load(&namespace).doing("load the cache in", &root)?;
@@ -109,6 +111,21 @@ impl Shelf {
         from.rename(staged, &self.content, item.key.path()).doing("cache", staged)?;
         index.insert(item.clone(), used);
         Ok(item)
+    }
+
+    /// It is there, and no install has a link to it.
+    pub fn is_spare(&self, item: &Item) -> bool {
+        self.content.metadata(item.key.path()).is_ok_and(|metadata| metadata.nlink() == 1)
+    }
+
+    /// Moves a file out, to be overwritten, unless anyone but the caller holds it or has it installed.
+    pub fn give_up(&self, item: &Arc<Item>, to: &Dir, path: &Path) -> Result<bool> {
+        let mut index = self.index();
+        if self.users != Users::Jobs || Arc::strong_count(item) > 2 || !self.is_spare(item) || !index.remove(item) {
+            return Ok(false);
+        }
+        self.content.rename(item.key.path(), to, path).doing("reuse cached content for", path)?;
+        Ok(true)
     }
 
     /// Whether a file is what its name says. One that is not leaves the cache.

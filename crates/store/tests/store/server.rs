@@ -61,7 +61,11 @@ impl Server {
 
     pub fn worker(&self, max_bytes: u64) -> Worker {
         let folder = Folder::new();
-        Worker { cache: Cache::open(&folder.join("cache"), max_bytes).unwrap(), folder, server: self.clone() }
+        Worker {
+            cache: Cache::open(&folder.join("cache"), max_bytes, Users::Jobs).unwrap(),
+            folder,
+            server: self.clone(),
+        }
     }
 
     async fn carry(&self, bytes: Bytes, mishap: Option<Mishap>) -> Result<Bytes, RemoteError> {
@@ -156,6 +160,6 @@ impl Worker {
     pub fn restart(self, max_bytes: u64) -> Worker {
         let Worker { cache, folder, server } = self;
         drop(cache);
-        Worker { cache: Cache::open(&folder.join("cache"), max_bytes).unwrap(), folder, server }
+        Worker { cache: Cache::open(&folder.join("cache"), max_bytes, Users::Jobs).unwrap(), folder, server }
     }
 }

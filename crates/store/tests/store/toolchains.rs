@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
-use lockstep_store::{Cache, Progress};
+use lockstep_store::{Cache, Progress, Users};
 
 use crate::folder::*;
 use crate::server::{REPOSITORY, Server, UNLIMITED};
@@ -165,5 +165,32 @@ async fn a_file_with_as_many_links_as_the_file_system_allows_still_installs() {
 #[test]
 fn two_workers_cannot_share_a_cache() {
     let worker = Server::new().worker(UNLIMITED);
-    assert_fault(Cache::open(&worker.folder.join("cache"), UNLIMITED).map(drop), "in use by another process");
+    assert_fault(
+        Cache::open(&worker.folder.join("cache"), UNLIMITED, Users::Jobs).map(drop),
+        "in use by another process",
+    );
+}
+
+#[tokio::test]
+async fn a_changed_file_takes_over_its_older_version_only_while_no_job_has_that() {
+    let server = Server::new();
+    let (publisher, worker) = (server.worker(UNLIMITED), server.worker(UNLIMITED));
+    let mut versions = Vec::new();
+    for (stamp, length) in [(1, 5 * MIB + 9), (2, 4 * MIB + 7), (3, 6 * MIB)] {
+        let mut content = noise(1, 6 * MIB)[..length].to_vec();
+        content[MIB] = stamp;
+        versions.push((publisher.publish(&Folder::with("clang", &content)).await.unwrap().tree, content));
+    }
+    let inode = |name: &str| std::os::unix::fs::MetadataExt::ino(&worker.folder.metadata(format!("{name}/clang")));
+    worker.install(versions[0].0, "in use").await.unwrap();
+    worker.install(versions[1].0, "job").await.unwrap();
+    let idle = inode("job");
+    assert_ne!(inode("in use"), idle);
+
+    for (tree, content) in [&versions[2], &versions[1]] {
+        std::fs::remove_dir_all(worker.folder.join("job")).unwrap();
+        assert!(worker.install(*tree, "job").await.unwrap().moved_bytes < 4 * MIB as u64);
+        assert!(worker.folder.read("job/clang") == *content && worker.folder.read("in use/clang") == versions[0].1);
+        assert_eq!(inode("job"), idle);
+    }
 }

@@ -26,6 +26,7 @@ const PULL_REQUEST_TYPES: &[&str] = &[
 ];
 
 const PULL_REQUEST_KEYS: &[&str] = &["types", "branches", "branches-ignore", "paths", "paths-ignore"];
+const MERGE_GROUP_KEYS: &[&str] = &["types", "branches", "branches-ignore"];
 const PUSH_KEYS: &[&str] = &["branches", "branches-ignore", "tags", "tags-ignore", "paths", "paths-ignore"];
 
 impl Reader<'_> {
@@ -45,10 +46,18 @@ impl Reader<'_> {
 
     fn event(&mut self, triggers: &mut Triggers, at: Position, name: &str, settings: Option<&Node>) {
         match name {
-            "pull_request" => triggers.pull_request = Some(self.trigger(settings, PULL_REQUEST_KEYS)),
-            "push" => triggers.push = Some(self.trigger(settings, PUSH_KEYS)),
+            "pull_request" => {
+                triggers.pull_request = Some(self.trigger(settings, PULL_REQUEST_KEYS, PULL_REQUEST_TYPES))
+            }
+            "merge_group" => {
+                triggers.merge_group = Some(self.trigger(settings, MERGE_GROUP_KEYS, &["checks_requested"]))
+            }
+            "push" => triggers.push = Some(self.trigger(settings, PUSH_KEYS, &[])),
             _ if self.is_known(at, "event", name, EVENTS) => {
-                self.warn(at, format!("Lockstep starts workflows on `pull_request` and `push`, never on `{name}`"));
+                self.warn(
+                    at,
+                    format!("Lockstep starts workflows on `pull_request`, `merge_group` and `push`, never on `{name}`"),
+                );
                 let shape = match name {
                     "workflow_call" => sections::WORKFLOW_CALL,
                     "workflow_dispatch" => sections::WORKFLOW_DISPATCH,
@@ -60,11 +69,11 @@ impl Reader<'_> {
         }
     }
 
-    fn trigger(&mut self, settings: Option<&Node>, keys: &[&str]) -> Trigger {
+    fn trigger(&mut self, settings: Option<&Node>, keys: &[&str], known_types: &[&str]) -> Trigger {
         let Some(fields) = settings.map(|settings| self.fields(settings, keys)) else { return Trigger::default() };
         let types = fields.get("types").map(Node::one_or_many).unwrap_or_default();
         Trigger {
-            types: types.iter().filter_map(|kind| self.choice(kind, "activity type", PULL_REQUEST_TYPES)).collect(),
+            types: types.iter().filter_map(|kind| self.choice(kind, "activity type", known_types)).collect(),
             branches: self.filter(&fields, "branches"),
             tags: self.filter(&fields, "tags"),
             paths: self.filter(&fields, "paths"),

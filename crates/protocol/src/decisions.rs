@@ -1,0 +1,60 @@
+//! Commands from PR comments, as they are kept on record.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{DecisionId, JobId, RunId, Sha};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decision {
+    pub id: DecisionId,
+    pub pull: i64,
+    /// The PR's newest run, and its head, when it was made.
+    pub run: Option<RunId>,
+    pub head: Sha,
+    pub actor: String,
+    pub reason: String,
+    pub ruling: Ruling,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Ruling {
+    Override {
+        grants: Vec<Grant>,
+    },
+    /// With a date it is for all PRs of the branch; without, for the one commit.
+    Waiver {
+        of: Waived,
+        until: Option<Timestamp>,
+    },
+    Revocation {
+        of: Vec<DecisionId>,
+    },
+    Repeat {
+        job: JobId,
+    },
+    Refusal {
+        cause: String,
+    },
+}
+
+/// The acceptance of one finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub fingerprint: String,
+    /// The owners' team for which the writer spoke, if they did.
+    pub owners: Option<String>,
+    /// The end of the window that let a gatekeeper decide in the owners' place.
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Waived {
+    /// By the name of its check.
+    Job(String),
+    Test(String),
+    Pool(String),
+}

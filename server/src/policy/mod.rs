@@ -1,0 +1,126 @@
+//! What a branch's gate demands. It lives in the server's config, where no PR can change it.
+
+mod pattern;
+mod period;
+mod surface;
+mod team;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use lockstep_protocol::Finding;
+use serde::Deserialize;
+
+pub use pattern::{Pattern, any_matches, patterns};
+pub use period::Period;
+pub use surface::Surface;
+pub use team::Team;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// `owner/name`, or a pattern.
+    pub repository: Option<Pattern>,
+    /// A PR's base, or what was pushed.
+    pub branches: Vec<Pattern>,
+    pub gatekeepers: Option<Team>,
+    pub allow_self_override: bool,
+    /// The directory of the workflow files.
+    pub workflows: String,
+    /// Besides the workflows, the paths that a PR can't change without a gatekeeper.
+    pub protected: Vec<Protected>,
+    /// The features that a build stage must have if a run stage has them: those found by linking.
+    pub watched_features: Vec<Pattern>,
+    /// A watched feature, and another under which its absence is by design.
+    pub absent_by_design: BTreeMap<String, String>,
+    /// The interfaces that a PR can't break without a decision.
+    pub surfaces: Vec<Surface>,
+    /// The pool that compiles their headers. Without it, whichever is free first.
+    pub abi_pool: Option<String>,
+    /// The tags that are releases. The one with the highest version is the last.
+    pub releases: Vec<Pattern>,
+    /// Directories that leave PATH and LD_LIBRARY_PATH, with all below them, once a job has a toolchain.
+    pub drop_directories: Vec<String>,
+    /// Besides the default branch, those whose jobs may write to a pool's persistent directory.
+    pub trusted_branches: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Protected {
+    pub paths: Vec<Pattern>,
+    /// The team that decides in the gatekeepers' place.
+    pub owners: Option<Team>,
+}
+
+/// The defaults fit intel/llvm.
+impl Default for Policy {
+    fn default() -> Self {
+        const PREVIEW: &str = "preview-breaking-changes-supported";
+        Self {
+            repository: None,
+            branches: patterns(&["**"]),
+            gatekeepers: None,
+            allow_self_override: false,
+            workflows: ".lockstep/workflows".to_owned(),
+            protected: Vec::new(),
+            watched_features: patterns(&["*_dev_kit", PREVIEW, "zstd"]),
+            absent_by_design: BTreeMap::from([(PREVIEW.to_owned(), "preview-mode".to_owned())]),
+            surfaces: vec![Surface::unified_runtime()],
+            abi_pool: None,
+            releases: patterns(&["v*"]),
+            drop_directories: Vec::new(),
+            trusted_branches: Vec::new(),
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn covers(&self, repository: &str) -> bool {
+        self.repository.as_ref().is_some_and(|pattern| pattern.matches(repository))
+    }
+
+    pub(crate) fn covers_branch(&self, branch: &str) -> bool {
+        any_matches(&self.branches, branch)
+    }
+
+    pub fn workflow_directory(&self) -> &str {
+        self.workflows.trim_start_matches("./").trim_end_matches('/')
+    }
+
+    /// If changing the path needs a decision, the team that has to make it in the gatekeepers' place, if there is one.
+    pub(crate) fn protection(&self, path: &str) -> Option<Option<&Team>> {
+        // A directory stands for all that is in it.
+        let covers = |rule: &&Protected| {
+            Path::new(path).ancestors().any(|part| any_matches(&rule.paths, &part.to_string_lossy()))
+        };
+        let rules: Vec<_> = self.protected.iter().filter(covers).collect();
+        let is_protected = !rules.is_empty() || Path::new(path).starts_with(self.workflow_directory());
+        is_protected.then(|| rules.iter().find_map(|rule| rule.owners.as_ref()))
+    }
+
+    pub(crate) fn surface(&self, name: &str) -> Option<&Surface> {
+        self.surfaces.iter().find(|surface| surface.name == name)
+    }
+
+    /// When the window ends in which a gatekeeper may accept this finding in its owners' place, if one is open.
+    pub(crate) fn window_for(&self, finding: &Finding, now: Timestamp) -> Option<Timestamp> {
+        self.surface(&finding.abi.as_ref()?.surface)?.window_at(now)
+    }
+
+    /// Every team that owns something.
+    pub(crate) fn owners(&self) -> impl Iterator<Item = &Team> {
+        let of_surfaces = self.surfaces.iter().map(|surface| &surface.owners);
+        of_surfaces.chain(self.protected.iter().map(|rule| &rule.owners)).flatten()
+    }
+
+    pub(crate) fn trusts(&self, git_ref: &str, default_branch: &str) -> bool {
+        let branch = git_ref.strip_prefix("refs/heads/");
+        branch.is_some_and(|branch| branch == default_branch || any_matches(&self.trusted_branches, branch))
+    }
+
+    pub(crate) fn watches_feature(&self, feature: &str) -> bool {
+        any_matches(&self.watched_features, feature)
+    }
+}

@@ -1,0 +1,63 @@
+//! `lockstep abi report`
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use lockstep_abi::Verdict;
+use lockstep_protocol::{AbiQuery, AbiReport, Client, ReportedChange};
+
+use crate::{Answer, settings};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A tag, branch or commit
+    from: String,
+    /// A later one
+    to: String,
+    #[command(flatten)]
+    remote: settings::Remote,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn main(Arguments { from, to, remote, json }: Arguments) -> Result<Answer> {
+    let query = AbiQuery { repository: remote.repository, from, to };
+    let report = Client::new(&remote.server)?.abi_report(&query).await;
+    let report = report.with_context(|| format!("cannot get a report from {}", remote.server))?;
+    let text = if json { serde_json::to_string_pretty(&report)? } else { render(&report) };
+    writeln!(std::io::stdout(), "{text}")?;
+    Ok((report.unchecked.is_empty() && !report.changes.iter().any(is_unaccepted_break)).into())
+}
+
+fn is_unaccepted_break(entry: &ReportedChange) -> bool {
+    entry.change.verdict == Verdict::Breaking && entry.accepted.is_none()
+}
+
+fn render(report: &AbiReport) -> String {
+    let mut lines = Vec::new();
+    for of_commit in report.changes.chunk_by(|a, b| a.commit == b.commit) {
+        let origin = of_commit[0].pull.map_or("pushed directly".to_owned(), |pull| format!("PR #{pull}"));
+        lines.push(format!("{} ({origin})", of_commit[0].commit.short()));
+        for entry @ ReportedChange { surface, change, accepted, .. } in of_commit {
+            lines.push(format!("  {surface}: {}, {}: {}", change.verdict, change.surface, change.message));
+            match accepted {
+                Some(by) => {
+                    lines.push(format!("    accepted by {} on {}: {}", by.actor, by.at.strftime("%Y-%m-%d"), by.reason))
+                }
+                None if is_unaccepted_break(entry) => lines.push("    accepted by nobody".to_owned()),
+                None => {}
+            }
+        }
+    }
+    lines.extend(
+        report
+            .unchecked
+            .iter()
+            .map(|commit| format!("{} changes the headers, and no run has checked it", commit.short())),
+    );
+    let breaking = report.changes.iter().filter(|entry| entry.change.verdict == Verdict::Breaking).count();
+    let (from, to, all) = (report.from.short(), report.to.short(), report.changes.len());
+    lines.push(format!("{from}..{to}: commits {}, changes {all}, breaking {breaking}", report.commits));
+    lines.iter().map(|line| line.replace(char::is_control, " ")).collect::<Vec<_>>().join("\n")
+}
