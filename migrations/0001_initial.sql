@@ -178,13 +178,49 @@ CREATE TABLE test_steps (
     suite       TEXT NOT NULL,
     stage       TEXT NOT NULL,
     pool        TEXT NOT NULL,
+    place       TEXT,          -- those three together; null for a repeated test, which nothing is compared with
+    selectors   TEXT NOT NULL, -- its devices: with `place`, its configuration
+    machine     TEXT NOT NULL, -- its image and drivers
+    worker      TEXT NOT NULL,
+    shard       TEXT NOT NULL, -- JSON
     features    TEXT NOT NULL, -- JSON
+    devices     TEXT NOT NULL, -- JSON
     environment TEXT NOT NULL, -- JSON
     counts      TEXT NOT NULL, -- JSON
     record      BYTEA NOT NULL, -- packed: its worker, image and libraries
+    retried     BYTEA NOT NULL, -- packed
     results     BYTEA NOT NULL  -- packed
 );
 CREATE INDEX test_steps_by_run ON test_steps (run_id);
+CREATE INDEX test_steps_by_configuration ON test_steps (place, selectors, id);
+
+-- The failures and flakes of trusted runs.
+CREATE TABLE failures (
+    id            BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    repository_id BIGINT NOT NULL,
+    configuration TEXT NOT NULL,
+    test          TEXT NOT NULL,
+    signature     TEXT NOT NULL,   -- how it failed; empty if that is unknown
+    flaky         BIGINT NOT NULL, -- it passed as well, on the same commit
+    step_id       BIGINT NOT NULL REFERENCES test_steps (id)
+);
+CREATE INDEX failures_by_test ON failures (repository_id, test, id);
+
+-- The run whose durations divide a group of shards. There is none if nothing was on record.
+CREATE TABLE shard_sources (
+    run_id        BIGINT NOT NULL REFERENCES runs (id),
+    shards        TEXT NOT NULL,
+    source_run_id BIGINT REFERENCES runs (id),
+    pool          TEXT NOT NULL,
+    PRIMARY KEY (run_id, shards)
+);
+
+CREATE TABLE blames (
+    id     BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id BIGINT NOT NULL REFERENCES runs (id),
+    blame  TEXT NOT NULL -- JSON
+);
+CREATE INDEX blames_by_run ON blames (run_id);
 
 CREATE TABLE findings (
     id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use lockstep_protocol::ApiError;
 use tower_http::set_header::SetResponseHeaderLayer;
 
-use crate::{Service, abi, history, inbox, logs, pages, queue, source, toolchains, trees};
+use crate::{Service, abi, history, inbox, logs, pages, queue, source, toolchains, trees, triage};
 
 pub type Routes = Router<Arc<Service>>;
 pub type Shared = State<Arc<Service>>;
@@ -21,7 +21,10 @@ pub fn router(service: Arc<Service>) -> Router {
     let api = queue::routes().merge(logs::routes()).merge(trees::routes()).merge(source::routes());
     let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     Router::new()
-        .nest("/api/v1", api.merge(history::routes()).merge(toolchains::routes()).merge(abi::routes()))
+        .nest(
+            "/api/v1",
+            api.merge(history::routes()).merge(toolchains::routes()).merge(abi::routes()).merge(triage::routes()),
+        )
         .merge(inbox::routes())
         .merge(pages::routes())
         .route("/healthz", get(health))

@@ -24,6 +24,7 @@ mod server;
 mod source;
 mod toolchains;
 mod trees;
+mod triage;
 
 pub use config::{Config, GithubConfig, Limits, Pool, Timing};
 pub use planner::{GroupTrigger, PullTrigger, RunRequest, Trigger};

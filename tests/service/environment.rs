@@ -70,7 +70,7 @@ async fn a_script_that_puts_the_stale_loader_first_loses_features_and_is_not_bla
             "**feature-lost** `cuda_dev_kit`",
             "a fault of the environment",
             &format!("  {stale}/libur_loader.so.0."),
-            "- Worker: build-1",
+            "It silenced 1: Runtime :: cuda\\_interop.c. For want of their binaries, 1 then failed",
         ],
     );
     assert!(!gate.summary.contains("abi-break"));

@@ -53,6 +53,36 @@ pub struct Triage {
     pub reproduce: String,
 }
 
+/// Since when something has been failing on a branch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blame {
+    pub job: String,
+    /// The first few of `test_count`. With none, the job as a whole is meant.
+    pub tests: Vec<String>,
+    pub test_count: usize,
+    pub last_good: Sha,
+    /// The oldest commit on which it was seen to fail.
+    pub first_bad: Sha,
+    /// How many commits there are after the good one, up to the bad one, and the PRs that they merged.
+    pub suspects: usize,
+    pub pulls: Vec<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NeverRanQuery {
+    pub repository: Option<String>,
+    pub runs: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NeverRan {
+    pub repository: String,
+    pub branch: String,
+    pub runs: Vec<RunId>,
+    /// Each with lit's reason for skipping it.
+    pub tests: std::collections::BTreeMap<String, String>,
+}
+
 /// Whether a person's word for a test means this one: its whole name, or the path after its suite's.
 pub fn names_test(word: &str, test: &str) -> bool {
     word == test || test.split_once(" :: ").is_some_and(|(_, path)| path == word)

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use lockstep_results::{Code, Features};
+use lockstep_results::{Code, Device, Features};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, AttemptState, Conclusion, Decision, EventKind, FindingDetail, JobConclusion, JobId, JobState,
-    Publication, RepositoryId, Resolution, RunId, Sha, Stage, StepEnvironment, StepReport, TestStepId,
+    AttemptId, AttemptState, Blame, Conclusion, Decision, EventKind, FindingDetail, JobConclusion, JobId, JobState,
+    Publication, RepositoryId, Resolution, RunId, Sha, Shard, Stage, StepEnvironment, StepReport, TestStepId,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +52,7 @@ pub struct RunDetail {
     pub findings: Vec<FindingDetail>,
     pub baselines: Vec<Baseline>,
     pub decisions: Vec<Decision>,
+    pub blames: Vec<Blame>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +105,8 @@ pub struct ToolchainQuery {
 pub struct EnvironmentRecord {
     pub worker: String,
     pub image: String,
+    pub devices: Vec<Device>,
+    pub command: String,
     #[serde(flatten)]
     pub variables: StepEnvironment,
     pub libraries: Vec<Resolution>,
@@ -133,6 +136,8 @@ pub struct TestStep {
     pub suite: String,
     pub stage: Stage,
     pub pool: String,
+    pub shard: Option<Shard>,
+    pub devices: Vec<Device>,
     /// There are none if the step printed no feature notes.
     pub features: Option<Features>,
     pub environment: StepEnvironment,

@@ -8,6 +8,7 @@ mod ids;
 mod linking;
 mod report;
 mod secret;
+mod shards;
 mod states;
 mod work;
 
@@ -19,5 +20,6 @@ pub use ids::*;
 pub use linking::*;
 pub use report::*;
 pub use secret::Secret;
+pub use shards::*;
 pub use states::*;
 pub use work::*;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use lockstep_abi::{Headers, Library};
-use lockstep_results::StepResults;
+use lockstep_results::{StepResults, TestResult};
 use lockstep_store::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{CacheEntry, Linking, Publication, Stage, StepOutcome, Version};
+use crate::{CacheEntry, Linking, Publication, Shard, Stage, StepOutcome, Version};
 
 pub const MAX_REPORT_BYTES: usize = 256 << 20;
 
@@ -58,6 +58,10 @@ pub enum Ending {
 }
 
 impl Report {
+    pub fn has_failed(&self) -> bool {
+        !matches!(self.ending, Ending::Finished | Ending::Cancelled) || self.steps.iter().any(StepReport::fails_job)
+    }
+
     pub fn only(ending: Ending) -> Self {
         Self { ending, ..Self::default() }
     }
@@ -97,6 +101,10 @@ pub struct TestReport {
     pub step: usize,
     pub suite: String,
     pub stage: Stage,
+    pub shard: Option<Shard>,
+    pub command: String,
     pub results: StepResults,
+    /// The failures that a later try replaced, oldest first.
+    pub retried: Vec<TestResult>,
     pub linking: Linking,
 }

@@ -110,7 +110,7 @@ fn gap(output: &LitOutput, reports: usize, skipped: u64, results: &StepResults) 
     let counts = results.counts();
     Some(if let Some(words) = &output.aborted {
         format!("a lit call gave up before it ran any test: {words}")
-    } else if reports == 0 && calls == 0 {
+    } else if reports == 0 && calls == 0 && !(output.may_run_nothing && output.selected_nothing) {
         format!("no test report was written: check that the command runs lit to its end; {KEEP_LIT_OPTS}")
     } else if skipped > 0 {
         format!(
@@ -132,7 +132,7 @@ fn gap(output: &LitOutput, reports: usize, skipped: u64, results: &StepResults) 
             "lit's summary counts more failures ({failed}) than the reports hold ({reported_failures}): \
              check that nothing replaces a report after lit has written it"
         )
-    } else if !counts.keys().any(|code| code.was_executed()) {
+    } else if !output.may_run_nothing && !counts.keys().any(|code| code.was_executed()) {
         format!(
             "no test was executed ({} reported): check that the suite finds its device and the features that its \
              tests require",

@@ -148,7 +148,11 @@ impl BuiltIn {
             Self::SaveCache => {
                 Inputs { required: &["path", "key"], harmless: &["upload-chunk-size", "enablecrossosarchive"], ..none }
             }
-            Self::Test => Inputs { required: &["suite", "run"], optional: &["stage", "results", "log"], ..none },
+            Self::Test => Inputs {
+                required: &["suite", "run"],
+                optional: &["stage", "results", "log", "shard", "retries"],
+                ..none
+            },
         }
     }
 }

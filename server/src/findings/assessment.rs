@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use lockstep_protocol::{Baseline, Ending, EventKind, Finding, JobId, Report, Stage, Task};
+use lockstep_protocol::{Baseline, Blame, Ending, EventKind, Finding, JobId, Report, Stage, Task};
 
-use super::features::Probed;
-use super::test_steps::NewTestStep;
-use super::{baseline, environment, failures, features, insert, record_of, test_steps_of};
+use super::{baseline, environment, insert};
 use crate::database::Write;
 use crate::queue::{self, Attempt, Job};
 use crate::runs::{self, LockedRun, Run};
+use crate::triage::{self, Case, Lessons, NewTestStep, Step};
 use crate::{Policy, Service, abi, repositories, trees};
 
 #[derive(Default)]
@@ -18,6 +17,7 @@ pub struct Assessment {
     findings: Vec<Finding>,
     baselines: Vec<Baseline>,
     job: Option<JobId>,
+    blames: Vec<Blame>,
     abi_records: Vec<abi::Record>,
     test_steps: Vec<NewTestStep>,
 }
@@ -32,10 +32,8 @@ struct Assessor<'a> {
 }
 
 pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Result<Assessment> {
-    let is_plain = report.tests.is_empty()
-        && report.models.is_empty()
-        && report.headers.is_empty()
-        && report.ending == Ending::Finished;
+    let is_plain =
+        report.tests.is_empty() && report.models.is_empty() && report.headers.is_empty() && !report.has_failed();
     // What a cancelled job left half done says nothing of the PR.
     if is_plain || report.ending == Ending::Cancelled {
         return Ok(Assessment::default());
@@ -43,11 +41,14 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
     let mut connection = service.database.read().await?;
     let job = queue::get_job(&mut connection, attempt.job_id).await?;
     let run = runs::get(&mut connection, job.run_id).await?;
-    let policy = service.policy_of(&repositories::get(&mut connection, run.repository_id).await?, &run);
+    let repository = repositories::get(&mut connection, run.repository_id).await?;
+    let policy = service.policy_of(&repository, &run);
     drop(connection);
 
     let mut assessor = Assessor { service, policy, run, job, report, assessment: Assessment::default() };
-    if let Ending::CannotStart { toolchain, cause } = &report.ending {
+    if let Ending::CannotStart { toolchain, cause } = &report.ending
+        && !assessor.job.is_aside()
+    {
         assessor.add_of_job([environment::cannot_start(&assessor.run, &assessor.job, toolchain, cause)]);
     }
     assessor.assessment.job = Some(assessor.job.id);
@@ -55,40 +56,56 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
         assessor.add_judgement(abi::judge_headers(policy, &assessor.run, task, report));
     }
     assessor.tests(attempt).await?;
-    assessor.toolchains().await?;
-    Ok(assessor.assessment)
+    if !assessor.job.is_aside() {
+        assessor.toolchains().await?;
+    }
+    let Assessor { run, job, mut assessment, .. } = assessor;
+    if report.has_failed()
+        && !job.terms.continue_on_error
+        && policy.trusts(&run.about.git_ref, &repository.default_branch)
+    {
+        let blames = triage::find_blame(service, &run, &job, &assessment.findings).await;
+        assessment.blames = blames
+            .inspect_err(|error| tracing::warn!(run = %run.id, "cannot look for the first bad commit: {error:#}"))
+            .unwrap_or_default();
+    }
+    Ok(assessment)
 }
 
 impl Assessor<'_> {
     async fn tests(&mut self, attempt: &Attempt) -> Result<()> {
-        let mut builds = self.build_stages().await?;
-        for test in &self.report.tests {
-            let (run, job) = (&self.run, &self.job);
-            let step = NewTestStep::new(attempt, test, &self.report.steps[test.step])?;
-            let strays = environment::strays(run, job, &test.linking);
-            let lost = features::compare(self.policy, run, job, &step.probed, &builds);
-            let failures = failures::assess(run, job, test, lost.first());
-            self.add_of_job(strays.into_iter().chain(lost).chain(failures));
-            builds.push(step.probed.clone());
-            self.assessment.test_steps.push(step);
+        let (report, mut builds) = (self.report, self.build_stages().await?);
+        for test in &report.tests {
+            let (policy, run, job) = (self.policy, &self.run, &self.job);
+            let step = Step::new(run.id, attempt, test, &report.steps[test.step]);
+            let case = Case { policy, run, job, step: &step, report: test, builds: &builds };
+            let mut new = NewTestStep::new(job.id, &step, test)?;
+            let mut findings = Vec::new();
+            if job.is_aside() {
+                (new.is_aside, new.lessons) = (true, Lessons::of(&case, None));
+            } else {
+                (findings, new.lessons) = case.judge(self.service).await?;
+                findings.extend(environment::strays(run, job, &test.linking));
+            }
+            self.add_of_job(findings);
+            self.assessment.test_steps.push(new);
+            builds.extend(Some(step).filter(|step| step.stage == Stage::BuildOnly));
         }
         Ok(())
     }
 
     /// Those of the jobs that this one needs.
-    async fn build_stages(&self) -> Result<Vec<Probed>> {
+    async fn build_stages<'s>(&self) -> Result<Vec<Step<'s>>> {
         let mut builds = Vec::new();
         if self.report.tests.iter().all(|test| test.stage != Stage::RunOnly) {
             return Ok(builds);
         }
         let connection = &mut *self.service.database.read().await?;
         let jobs = queue::jobs_of(connection, self.run.id).await?;
-        for step in test_steps_of(connection, self.run.id).await? {
-            if step.stage == Stage::BuildOnly
-                && jobs.iter().any(|other| other.id == step.job && self.job.needs(other))
-                && let Some((_, record)) = record_of(connection, step.id).await?
+        for step in triage::test_steps_of(connection, self.run.id).await? {
+            if step.stage == Stage::BuildOnly && jobs.iter().any(|other| other.id == step.job && self.job.needs(other))
             {
-                builds.push(Probed { suite: step.suite, stage: step.stage, features: step.features, record });
+                builds.push(triage::load_step(connection, step.id).await?);
             }
         }
         Ok(builds)
@@ -113,7 +130,11 @@ impl Assessor<'_> {
             if model.is_none() && tests.is_empty() {
                 continue;
             }
-            let found = baseline::find(self.service, &self.run, &self.job, name).await?;
+            // A baseline that can't be looked up is none, which never passes a library unchecked.
+            let found = baseline::find(self.service, &self.run, &self.job, name).await;
+            let found = found
+                .inspect_err(|error| tracing::warn!(run = %self.run.id, "cannot look for a baseline: {error:#}"))
+                .unwrap_or_default();
             if let Some(model) = model {
                 let release = match &self.run.about.release.0 {
                     Some(release) => {
@@ -175,6 +196,9 @@ impl Assessment {
         }
         for baseline in &self.baselines {
             baseline::record(write, run, baseline).await?;
+        }
+        for blame in &self.blames {
+            triage::store_blame(write, run, blame).await?;
         }
         abi::store_records(write, run, self.job, &self.abi_records).await?;
         insert(write, run, &self.findings).await

@@ -3,23 +3,13 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use lockstep_protocol::{Baseline, EventKind, FindingKind, RunId, Sha, ToolchainModel};
+use lockstep_protocol::{Baseline, RunId, Sha, ToolchainModel};
 
+use super::lineage::{self, runs_for_commit};
+use crate::Service;
 use crate::database::{Connection, Packed, Write, plain};
 use crate::queue::Job;
 use crate::runs::{LockedRun, Run};
-use crate::{Service, planner};
-
-/// How far back to look. Trunk is tested far more often than this.
-const MAX_DISTANCE: usize = 1000;
-
-/// The runs that count for commit `$2` of repository `$1`: its own, and the last run of the PR that it merged.
-macro_rules! runs_for_commit {
-    () => {
-        "(SELECT id FROM runs WHERE repository_id = $1 AND head_sha = $2 AND event <> 'pull_request'
-          UNION SELECT run_id FROM merges WHERE repository_id = $1 AND commit_sha = $2)"
-    };
-}
 
 pub struct Found {
     pub choice: Baseline,
@@ -29,21 +19,15 @@ pub struct Found {
 }
 
 pub async fn find(service: &Service, run: &Run, job: &Job, toolchain: &str) -> Result<Option<Found>> {
-    let mirror = service.mirrors.open(&run.repository_id.to_string()).await?;
-    let start = run.about.base_sha.as_ref().unwrap_or(&run.about.head_sha);
-    let ancestors = planner::first_parents(&mirror, start, MAX_DISTANCE).await?;
-    // A push is compared with what came before it.
-    let ancestors = ancestors.get(usize::from(run.about.event == EventKind::Push)..).unwrap_or_default();
-
+    let ancestors = lineage::ancestors(service, run).await?;
     let connection = &mut *service.database.read().await?;
     for (distance, commit) in ancestors.iter().enumerate() {
         let Some((baseline, built_on, Packed(model))) = at(connection, run, job, toolchain, commit).await? else {
             continue;
         };
 
-        // A merged PR's toolchain was built on that PR's base, which may be older than the commit that it counts for.
-        let age = built_on.and_then(|base| ancestors.iter().position(|ancestor| *ancestor == base)).unwrap_or(distance);
-        let accepted = breaks_in(connection, run, &ancestors[..age]).await?;
+        let taken = lineage::taken_in(connection, run, lineage::since(&ancestors, distance, built_on.as_ref())).await?;
+        let accepted = taken.into_iter().map(|finding| finding.fingerprint).collect();
         let (toolchain, commit, distance) = (toolchain.to_owned(), commit.clone(), distance.try_into()?);
         return Ok(Some(Found { choice: Baseline { toolchain, run: baseline, commit, distance }, model, accepted }));
     }
@@ -68,20 +52,6 @@ pub async fn at(
     ));
     let select = select.bind(run.repository_id).bind(commit).bind(plain(toolchain)).bind(&job.workflow).bind(&job.name);
     Ok(select.fetch_optional(connection).await?)
-}
-
-async fn breaks_in(connection: &mut Connection, run: &Run, commits: &[Sha]) -> Result<HashSet<String>> {
-    let mut fingerprints = HashSet::new();
-    for commit in commits {
-        let select = sqlx::query_scalar(concat!(
-            "SELECT fingerprint FROM findings WHERE kind IN ($3, $4) AND run_id IN ",
-            runs_for_commit!()
-        ));
-        let select =
-            select.bind(run.repository_id).bind(commit).bind(FindingKind::AbiBreak).bind(FindingKind::Environment);
-        fingerprints.extend::<Vec<String>>(select.fetch_all(&mut *connection).await?);
-    }
-    Ok(fingerprints)
 }
 
 pub async fn record(write: &mut Write, run: &LockedRun, baseline: &Baseline) -> Result<()> {

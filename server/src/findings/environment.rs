@@ -55,6 +55,17 @@ pub fn facts(record: &EnvironmentRecord) -> Vec<(String, String)> {
     let lists = [("PATH", &variables.path), ("LD_LIBRARY_PATH", &variables.ld_library_path)];
     let mut facts: Vec<_> =
         machine.into_iter().chain(lists).map(|(what, value)| (what.to_owned(), value.clone())).collect();
+    for device in &record.devices {
+        let sizes: Vec<_> = device.sub_group_sizes.iter().map(ToString::to_string).collect();
+        let known = [&device.name, &device.driver, &device.architecture.clone().unwrap_or_default(), &sizes.join("/")];
+        let twins = facts.iter().filter(|(what, _)| what.starts_with(&format!("Device {}", device.selector))).count();
+        let what = format!(
+            "Device {}{}",
+            device.selector,
+            if twins > 0 { format!(" ({})", twins + 1) } else { String::new() }
+        );
+        facts.push((what, known.into_iter().filter(|part| !part.is_empty()).cloned().collect::<Vec<_>>().join(", ")));
+    }
     facts.extend(variables.toolchains.iter().map(|(name, tree)| (format!("Toolchain {name}"), tree.to_string())));
     for library in &record.libraries {
         facts.push((library.name.clone(), library.found.clone().unwrap_or_else(|| "not found".to_owned())));

@@ -3,9 +3,7 @@
 mod assessment;
 mod baseline;
 mod environment;
-mod failures;
-mod features;
-mod test_steps;
+pub mod lineage;
 
 use anyhow::Result;
 use lockstep_protocol::{EventKind, Finding, FindingKind, RunId};
@@ -14,7 +12,6 @@ use lockstep_store::Digest;
 pub use assessment::{Assessment, assess};
 pub use baseline::{Found, baselines_of, record_merge};
 pub use environment::{differences, facts};
-pub use test_steps::{record_of, results_of, test_steps_of};
 
 use crate::Team;
 use crate::database::{Connection, Flag, Json, Millis, Write};
@@ -40,7 +37,7 @@ pub fn finding(kind: FindingKind, subject: &str, identity: &[&str], message: Str
 }
 
 /// A finding about one job on one commit, so that overriding it excuses no later push.
-fn job_finding(kind: FindingKind, subject: &str, run: &Run, job: &Job, detail: &str, message: String) -> Finding {
+pub fn job_finding(kind: FindingKind, subject: &str, run: &Run, job: &Job, detail: &str, message: String) -> Finding {
     let identity = [run.about.head_sha.as_str(), &job.check_name, detail];
     Finding { job: Some(job.id), ..finding(kind, subject, &identity, message) }
 }

@@ -7,8 +7,8 @@ use lockstep_protocol::{EnvironmentRecord, RunDetail, RunId, RunSummary, TestSte
 use lockstep_results::TestResult;
 
 use super::Paging;
-use crate::findings;
 use crate::http::{HttpResult, Routes, Shared};
+use crate::triage;
 
 pub fn routes() -> Routes {
     Router::new()
@@ -30,9 +30,19 @@ async fn environment(State(service): Shared, Path(id): Path<TestStepId>) -> Http
     Ok(Json(super::environment(&service, id).await?.1))
 }
 
-async fn results(State(service): Shared, Path(id): Path<TestStepId>) -> HttpResult<Json<Vec<TestResult>>> {
+#[derive(serde::Deserialize)]
+struct Which {
+    #[serde(default)]
+    retried: bool,
+}
+
+async fn results(
+    State(service): Shared,
+    Path(id): Path<TestStepId>,
+    Query(which): Query<Which>,
+) -> HttpResult<Json<Vec<TestResult>>> {
     let connection = &mut *service.database.read().await?;
-    let (run, results) = findings::results_of(connection, id).await?.unzip();
+    let (run, results) = triage::results_of(connection, id, which.retried).await?.unzip();
     super::visible_run(connection, run).await?;
     Ok(Json(results.unwrap_or_default()))
 }

@@ -18,7 +18,7 @@ use crate::http::{HttpError, HttpResult};
 use crate::queue::{self, Job};
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
-use crate::{Service, findings, trees};
+use crate::{Service, findings, trees, triage};
 
 pub const PAGE_SIZE: usize = 50;
 
@@ -59,7 +59,7 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
     let connection = &mut *service.database.read().await?;
     let (run, repository) = visible_run(connection, Some(id)).await?;
     let facts = Facts::load(connection, run).await?;
-    let tests = findings::test_steps_of(connection, id).await?;
+    let tests = triage::test_steps_of(connection, id).await?;
     let publications = trees::publications_of(connection, id).await?;
     let mut jobs = Vec::new();
     for job in &queue::jobs_of(connection, id).await? {
@@ -85,13 +85,14 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
         jobs,
         findings: findings.collect(),
         baselines: findings::baselines_of(connection, id).await?,
+        blames: triage::blames_of(connection, id).await?,
         decisions: facts.decisions.clone(),
     })
 }
 
 pub async fn environment(service: &Service, step: TestStepId) -> HttpResult<(RunId, EnvironmentRecord)> {
     let connection = &mut *service.database.read().await?;
-    let found = findings::record_of(connection, step).await?;
+    let found = triage::record_of(connection, step).await?;
     visible_run(connection, found.as_ref().map(|(run, _)| *run)).await?;
     found.ok_or_else(|| HttpError::not_found("there is no such test step"))
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::http::StatusCode;
-use lockstep_protocol::{DecisionId, RepositoryId};
+use lockstep_protocol::RepositoryId;
 use lockstep_store::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{Subject, gate_check, job_check, reply};
+use super::reply::{self, Reply};
+use super::{Subject, gate_check, job_check, news};
 use crate::database::{Json, Millis, plain};
 use crate::github::{Check, GithubError, PostedCheck, Site};
 use crate::{Service, repositories};
@@ -75,7 +76,11 @@ impl Delivery<'_> {
                 gate_check::load(self.service, self.row.repository_id, *event, head).await?
             }
             Subject::Job(job) => job_check::load(self.service, *job).await?,
-            Subject::Reply(decision) => return self.send_reply(*decision).await,
+            Subject::Reply(decision) => return self.send_reply(reply::load(self.service, *decision).await?).await,
+            Subject::Repeat(job) => return self.send_reply(news::of_repeat(self.service, *job).await?).await,
+            Subject::Blame(run, pull) => {
+                return self.send_reply(news::of_blame(self.service, *run, *pull).await?).await;
+            }
         };
         self.send_check(&check).await
     }
@@ -108,13 +113,13 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    async fn send_reply(&mut self, decision: DecisionId) -> Result<()> {
-        let reply = reply::load(self.service, decision).await?;
-        if !(self.row.posted.unclear && self.site.has_commented(reply.pull, reply.since, &reply.marker).await?) {
+    async fn send_reply(&mut self, reply: Reply) -> Result<()> {
+        let Posted { unclear, completed, .. } = *self.row.posted;
+        if !(completed || (unclear && self.site.has_commented(reply.pull, reply.since, &reply.marker).await?)) {
             self.announce_write().await?;
             self.site.comment(reply.pull, &reply.body).await?;
         }
-        self.row.posted.0.unclear = false;
+        self.row.posted.0 = Posted { completed: true, ..Posted::default() };
         Ok(())
     }
 

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use lockstep_protocol::{Baseline, Conclusion, Decision, EventKind, RepositoryId, Sha};
+use lockstep_protocol::{Baseline, Blame, Conclusion, Decision, EventKind, RepositoryId, Sha};
 
+use super::describe_blame;
 use super::markdown::{Document, block, code, describe, text};
 use crate::gate::{Facts, Verdict, count, describe_decision};
 use crate::github::Check;
 use crate::runs::{self, Run};
-use crate::{Policy, Service, findings, repositories};
+use crate::{Policy, Service, findings, repositories, triage};
 
 pub async fn load(service: &Service, repository: RepositoryId, event: EventKind, head: &Sha) -> Result<Check> {
     let connection = &mut *service.database.read().await?;
@@ -19,6 +20,7 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
     let policy = service.policy_of(&repositories::get(connection, repository).await?, run);
     let facts = Facts::load(connection, run.clone()).await?;
     let baselines = findings::baselines_of(connection, run.id).await?;
+    let blames = triage::blames_of(connection, run.id).await?;
     let verdict = facts.verdict();
     // What is posted is the stored answer, which `worst` chose by. If the facts are newer, so is the outbox's row.
     let conclusion = run.conclusion.map(|conclusion| match conclusion {
@@ -34,7 +36,7 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
         status: if conclusion.is_some() { "completed" } else { "in_progress" },
         conclusion,
         title: verdict.headline(),
-        summary: summary(&verdict, policy, &baselines, &details_url),
+        summary: summary(service, &verdict, policy, &baselines, &blames),
         annotations: Vec::new(),
         details_url,
     })
@@ -56,9 +58,9 @@ fn worst(runs: &[Run]) -> Option<&Run> {
         .or(runs.first())
 }
 
-fn summary(verdict: &Verdict, policy: &Policy, baselines: &[Baseline], url: &str) -> String {
+fn summary(service: &Service, verdict: &Verdict, policy: &Policy, baselines: &[Baseline], blames: &[Blame]) -> String {
     let about = &verdict.facts.run.about;
-    let mut document = Document::default();
+    let mut document = Document::new(&service.public_url);
     document.paragraph(&format!("**{}**", verdict.headline()));
     if let Some(advice) = verdict.advice(policy) {
         document.paragraph(&advice);
@@ -67,14 +69,23 @@ fn summary(verdict: &Verdict, policy: &Policy, baselines: &[Baseline], url: &str
         document.paragraph(&format!("This is the answer for pull request #{pull}."));
     }
 
+    if verdict.blocking.iter().any(|finding| finding.triage.is_some()) && about.event == EventKind::PullRequest {
+        let fetch = format!("lockstep toolchain fetch --server {} run:{}", service.public_url, verdict.facts.run.id);
+        document.paragraph(&format!(
+            "To reproduce a failure, run `eval \"$({fetch})\"` in your checkout, then the command under it. With no such \
+             device, comment `/lockstep repeat <test> <times> <pool>`."
+        ));
+    }
+    document.section("Since when", blames.iter().map(|blame| text(&describe_blame(blame))));
     document.section("Set-up errors", about.problems.iter().map(|problem| block(problem)));
     let jobs = verdict.blocking_jobs.iter();
     let failed =
         jobs.map(|job| format!("{}: {}", code(&job.name), text(job.message.as_deref().unwrap_or("It was stopped."))));
     document.section("Jobs that block the merge", failed);
-    let others = verdict.blocking.iter().copied().filter(|finding| finding.abi.is_none());
-    document.findings("Findings that block the merge", others);
     abi_tables(&mut document, verdict);
+    let others = verdict.blocking.iter().copied().filter(|finding| finding.abi.is_none());
+    document
+        .findings(if about.event == EventKind::Push { "Findings" } else { "Findings that block the merge" }, others);
     let why = |decision: &Decision| {
         let (actor, deed) = (code(&decision.actor), text(&describe_decision(decision)));
         format!("{actor} {deed} (decision {}): {}", decision.id, code(&decision.reason))
@@ -97,7 +108,7 @@ fn summary(verdict: &Verdict, policy: &Policy, baselines: &[Baseline], url: &str
         let (name, commit) = (code(&baseline.toolchain), baseline.commit.short());
         document.paragraph(&format!("The toolchain {name} was compared with that of `{commit}`{distance}."));
     }
-    document.finish("The whole run", url)
+    document.finish("The whole run", &service.run_url(verdict.facts.run.id))
 }
 
 /// One table for each surface, release and team that has to decide.

@@ -7,7 +7,7 @@ use super::markdown::{Document, block, code, text};
 use crate::gate::{Facts, count};
 use crate::github::{Annotation, Check};
 use crate::queue::{self, Attempt, Job};
-use crate::{Service, abi, findings, logs, repositories, runs};
+use crate::{Service, abi, logs, repositories, runs, triage};
 
 /// All that one call can carry.
 const MAX_ANNOTATIONS: usize = 50;
@@ -19,7 +19,7 @@ pub async fn load(service: &Service, job: JobId) -> Result<Check> {
     let run = runs::get(connection, job.run_id).await?;
     let attempts = queue::attempts_of(connection, job.id).await?;
 
-    let mut document = Document::default();
+    let mut document = Document::new(&service.public_url);
     if let Some(message) = &job.message {
         document.paragraph(&if message.contains('\n') {
             block(message)
@@ -49,7 +49,7 @@ pub async fn load(service: &Service, job: JobId) -> Result<Check> {
             let (surface, source, since) = (text(&record.surface), text(&record.source), record.since.short());
             document.changes(&format!("Changes to {surface} in {source} since `{since}`"), &record.changes);
         }
-        let tests = findings::test_steps_of(connection, run.id).await?;
+        let tests = triage::test_steps_of(connection, run.id).await?;
         document.section("Tests", tests.iter().filter(|step| step.job == job.id).map(describe_tests));
     }
     if let Some(last) = attempts.last() {
@@ -98,7 +98,11 @@ fn state(job: &Job) -> (&'static str, Option<&'static str>, &'static str) {
 fn describe_tests(step: &TestStep) -> String {
     let counts: Vec<_> = step.counts.iter().map(|(code, number)| format!("{number} {code}")).collect();
     let counts = if counts.is_empty() { "no results".to_owned() } else { counts.join(", ") };
-    format!("{} ({}): {counts}", code(&step.suite), step.stage)
+    let shard = step.shard.map(|shard| format!(", shard {shard}")).unwrap_or_default();
+    let devices = step.devices.iter().map(|device| {
+        format!("; on {}", code(format!("{} {} {}", device.selector, device.name, device.driver).trim()))
+    });
+    format!("{} ({}{shard}): {counts}{}", code(&step.suite), step.stage, devices.take(8).collect::<String>())
 }
 
 fn describe_attempt(attempt: &Attempt) -> String {

@@ -1,5 +1,7 @@
 //! Builds Markdown in which text from PRs stays text, and which fits GitHub's limits.
 
+use std::collections::{BTreeSet, HashMap};
+
 use lockstep_abi::Change;
 use lockstep_protocol::Finding;
 
@@ -8,7 +10,8 @@ const BUDGET: usize = 60_000;
 /// No one piece of text may crowd out all the others.
 const MAX_TEXT_BYTES: usize = 2_000;
 const MAX_BLOCK_BYTES: usize = 8_000;
-const ITEMS_WITH_EVIDENCE: usize = 5;
+const ITEMS_WITH_EVIDENCE: usize = 10;
+const EFFECTS_NAMED: usize = 20;
 
 /// Text with no markup, mention, reference or line break in it.
 pub fn text(raw: &str) -> String {
@@ -55,13 +58,18 @@ fn fence(text: &str, at_least: usize) -> String {
     "`".repeat(at_least.max(longest + 1))
 }
 
-#[derive(Default)]
 pub struct Document {
+    /// The address that links to runs start with.
+    server: String,
     text: String,
     left_out: usize,
 }
 
 impl Document {
+    pub fn new(server: &str) -> Self {
+        Self { server: server.to_owned(), text: String::new(), left_out: 0 }
+    }
+
     pub fn paragraph(&mut self, markdown: &str) {
         self.push(&format!("{markdown}\n\n"));
     }
@@ -76,21 +84,42 @@ impl Document {
         }
     }
 
+    /// A finding that another of them has caused is told with its cause.
     pub fn findings<'a>(&mut self, heading: &str, findings: impl IntoIterator<Item = &'a Finding>) {
-        let mut shown = Vec::new();
+        let findings: Vec<_> = findings.into_iter().collect();
+        let mut effects: HashMap<&str, Vec<&str>> =
+            findings.iter().map(|finding| (&*finding.fingerprint, Vec::new())).collect();
+        let mut is_cause = |finding: &&'a Finding| {
+            let of_cause = finding.caused_by.as_deref().and_then(|cause| effects.get_mut(cause));
+            of_cause.map(|effects| effects.push(&finding.subject)).is_none()
+        };
+        let causes: Vec<_> = findings.iter().copied().filter(|finding| is_cause(finding)).collect();
+        let (mut shown, server) = (Vec::new(), self.server.clone());
         let entry = |finding: &'a Finding| {
             let mut entry = describe(finding);
-            if finding.caused_by.is_some() {
-                entry += " Its binary is missing, probably because of the lost feature.";
+            for run in finding.triage.iter().flat_map(|triage| &triage.runs) {
+                entry += &format!(" [Run {run}]({server}/runs/{run})");
+            }
+            let effects: BTreeSet<_> = effects[&*finding.fingerprint].iter().collect();
+            if !effects.is_empty() {
+                let names: Vec<_> = effects.iter().take(EFFECTS_NAMED).map(|name| code(name)).collect();
+                entry += &format!(" For want of their binaries, {} then failed: {}.", effects.len(), names.join(", "));
             }
             let evidence = &finding.evidence;
-            if !evidence.is_empty() && shown.len() < ITEMS_WITH_EVIDENCE && !shown.contains(&evidence) {
+            if finding.blocking
+                && !evidence.is_empty()
+                && shown.len() < ITEMS_WITH_EVIDENCE
+                && !shown.contains(&evidence)
+            {
                 shown.push(evidence);
                 entry += &format!("\n{}", block(evidence));
             }
+            if let Some(triage) = finding.triage.as_ref().filter(|_| finding.blocking) {
+                entry += &format!("\n{}", block(&triage.reproduce));
+            }
             entry
         };
-        self.section(heading, findings.into_iter().map(entry));
+        self.section(heading, causes.into_iter().map(entry));
     }
 
     /// A table of ABI changes under a heading, or nothing if there are none.
@@ -120,7 +149,8 @@ impl Document {
 
 pub fn describe(finding: &Finding) -> String {
     let owners = finding.owners.as_ref().map(|team| format!(" **Needs {}.**", code(team))).unwrap_or_default();
-    format!("**{}** {}: {}{owners}", finding.kind, code(&finding.subject), text(&finding.message))
+    let class = finding.triage.as_ref().map(|triage| format!(", {}", triage.class)).unwrap_or_default();
+    format!("**{}{class}** {}: {}{owners}", finding.kind, code(&finding.subject), text(&finding.message))
 }
 
 #[cfg(test)]
@@ -136,7 +166,7 @@ mod tests {
 
         #[test]
         fn no_text_becomes_markup_or_a_mention(raw in "([-`*_~<>\\[\\]()!#@&|\\\\: /a1.=\r\n]|```|<b>|http://){0,30}") {
-            let mut document = Document::default();
+            let mut document = Document::new("");
             document.section("Heading", [format!("A {} b {}\n{}", text(&raw), code(&raw), block(&raw))]);
             let (mut tags, mut prose, mut in_block) = (Vec::new(), String::new(), false);
             for event in Parser::new_ext(&document.text, Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES) {

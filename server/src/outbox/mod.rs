@@ -5,13 +5,16 @@ mod delivery;
 mod gate_check;
 mod job_check;
 mod markdown;
+mod news;
 mod reply;
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_protocol::{DecisionId, EventKind, JobId, RepositoryId, Sha};
+use lockstep_protocol::{DecisionId, EventKind, JobId, RepositoryId, RunId, Sha};
 use serde::{Deserialize, Serialize};
+
+pub use news::describe_blame;
 
 use crate::database::{Json, Millis, Topic, Write};
 use crate::{Service, lanes};
@@ -23,13 +26,17 @@ pub enum Subject {
     Commit(EventKind, Sha),
     Job(JobId),
     Reply(DecisionId),
+    /// The failure rate that a job has measured.
+    Repeat(JobId),
+    /// That a push's run is red, told to a PR that may be the cause.
+    Blame(RunId, i64),
 }
 
 pub async fn touch(write: &mut Write, repository: RepositoryId, subject: &Subject) -> Result<()> {
     // A gate that can stop or free a merge goes first. A row that is backing off keeps its time.
     let priority: i64 = match subject {
         Subject::Commit(..) => 0,
-        Subject::Reply(_) => 1,
+        Subject::Reply(_) | Subject::Repeat(_) | Subject::Blame(..) => 1,
         Subject::Job(_) => 2,
     };
     sqlx::query(

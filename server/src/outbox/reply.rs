@@ -23,7 +23,7 @@ pub async fn load(service: &Service, decision: DecisionId) -> Result<Reply> {
     let connection = &mut *service.database.read().await?;
     let decision = gate::get_decision(connection, decision).await?;
     let (actor, pull) = (code(&decision.actor), decision.pull);
-    let mut document = Document::default();
+    let mut document = Document::new(&service.public_url);
     match (&decision.ruling, decision.run) {
         (Ruling::Refusal { cause }, _) => document.paragraph(&format!("**Refused**, {actor}. {cause}")),
         (Ruling::Repeat { .. }, _) => {
@@ -64,7 +64,18 @@ pub async fn load(service: &Service, decision: DecisionId) -> Result<Reply> {
         (_, None) => {}
     }
     let url = decision.run.map_or_else(|| service.public_url.clone(), |run| service.run_url(run));
-    let marker = format!("<!-- lockstep decision {} of {} -->", decision.id, decision.created_at.as_millisecond());
-    let since = decision.created_at - SignedDuration::from_hours(1);
-    Ok(Reply { pull, body: format!("{}\n\n{marker}", document.finish("The run and its record", &url)), marker, since })
+    Ok(Reply::new(
+        pull,
+        document.finish("The run and its record", &url),
+        &format!("decision {}", decision.id),
+        decision.created_at,
+    ))
+}
+
+impl Reply {
+    /// `subject` arose at `time`.
+    pub fn new(pull: i64, body: String, subject: &str, time: Timestamp) -> Self {
+        let marker = format!("<!-- lockstep {subject} of {} -->", time.as_millisecond());
+        Self { pull, body: format!("{body}\n\n{marker}"), marker, since: time - SignedDuration::from_hours(1) }
+    }
 }

@@ -66,12 +66,16 @@ fn step_row(step: &StepReport) -> Markup {
 fn test_block(step: &TestStep) -> Markup {
     let words = |features: &BTreeSet<String>| html! { @for feature in features { code { (feature) } " " } };
     html! {
-        h4 { "Tests of " code { (step.suite) } ", " (step.stage) }
+        h4 { "Tests of " code { (step.suite) } ", " (step.stage) @if let Some(shard) = step.shard { ", shard " (shard) } }
         dl {
             dt { "Results" }
             dd {
                 @for (code, number) in &step.counts { (number) " " (code) " · " }
                 a href={ "/api/v1/test-steps/" (step.id) "/results" } { "Each test, as JSON" }
+                " · " a href={ "/api/v1/test-steps/" (step.id) "/results?retried=true" } { "Earlier tries" }
+            }
+            @for device in step.devices.iter().filter(|device| !device.name.is_empty()) {
+                dt { "Device" } dd { code { (device.selector) } " " (device.name) ", driver " (device.driver) }
             }
             dt { "Environment" }
             dd { a href={ "/test-steps/" (step.id) } { "Its libraries, and how it differs from another step's" } }

@@ -1,12 +1,23 @@
-use lockstep_protocol::RunSummary;
+use lockstep_protocol::{NeverRan, RunSummary};
 use maud::{Markup, html};
 
 use super::{duration, event, run_badge, time};
+use crate::gate::count;
 use crate::history::PAGE_SIZE;
+
+pub fn never_ran(list: &NeverRan) -> Markup {
+    html! {
+        h1 { "Tests that never run" }
+        p.quiet { "Skipped on every pool in the last " (count(list.runs.len(), "run")) " of " code { (list.branch) } " in " (list.repository) "." }
+        @if list.tests.is_empty() { p { "There are none." } }
+        table { tbody { @for (test, reason) in &list.tests { tr { td { code { (test) } } td { (reason) } } } } }
+    }
+}
 
 pub fn render(runs: &[RunSummary]) -> Markup {
     html! {
         h1 { "Runs" }
+        @if let Some(run) = runs.first() { p { a href={ "/never-ran?repository=" (run.repository) } { "Tests of " (run.repository) " that never run" } } }
         @if runs.is_empty() {
             p { "There are none to show. Runs of public repositories appear here after a push or a pull request." }
         } @else {

@@ -13,7 +13,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use jiff::Timestamp;
-use lockstep_protocol::{Conclusion, EventKind, RunId, RunSummary, TestStepId};
+use lockstep_protocol::{Conclusion, EventKind, NeverRanQuery, RunId, RunSummary, TestStepId};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::history::{self, Paging};
@@ -24,6 +24,7 @@ pub fn routes() -> Routes {
         .route("/", get(list_page))
         .route("/runs/{id}", get(run_page))
         .route("/test-steps/{id}", get(environment_page))
+        .route("/never-ran", get(never_ran_page))
         .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css")], include_str!("style.css"))))
 }
 
@@ -53,6 +54,11 @@ async fn environment_page(
         sides.push(environment::Side { step, run: history::detail(&service, run).await.map_err(ErrorPage)?, record });
     }
     Ok(page("Environment", false, environment::render(&sides[0], sides.get(1))))
+}
+
+async fn never_ran_page(State(service): Shared, Query(query): Query<NeverRanQuery>) -> Result<Markup, ErrorPage> {
+    let tests = crate::triage::never_ran(&service, &query).await.map_err(ErrorPage)?;
+    Ok(page("Tests that never run", false, list::never_ran(&tests)))
 }
 
 struct ErrorPage(HttpError);

@@ -3,6 +3,7 @@ use maud::{Markup, html};
 
 use super::{badge, duration, event, job, run_badge, time};
 use crate::gate::describe_decision;
+use crate::outbox::describe_blame;
 
 /// A page with more is of no use to a person, and slow. The API has all of them.
 const FINDINGS_SHOWN: usize = 500;
@@ -19,6 +20,7 @@ pub fn render(run: &RunDetail) -> Markup {
         section.verdict {
             h2 { (run_badge(summary)) " " (run.headline) }
             @if let Some(advice) = &run.advice { p { (with_code(advice)) } }
+            @for blame in &run.blames { p { (describe_blame(blame)) } }
             @for problem in &run.problems { pre { (problem) } }
         }
         dl {
@@ -71,11 +73,12 @@ fn finding_row(detail: &FindingDetail) -> Markup {
     html! {
         tr id={ "finding-" (finding.fingerprint) } {
             td { (badge(state)) }
-            td.nowrap { (finding.kind) }
+            td.nowrap { (finding.kind) @if let Some(triage) = &finding.triage { div.quiet { (triage.class) } } }
             td {
                 code { (finding.subject) }
                 div {
                     (finding.message)
+                    @for run in finding.triage.iter().flat_map(|triage| &triage.runs) { " " a href={ "/runs/" (run) } { "Run " (run) } }
                     @if let Some(cause) = &finding.caused_by { " " a href={ "#finding-" (cause) } { "Its likely cause" } }
                 }
                 @if let Some(owners) = &finding.owners { div { "It needs a member of " code { (owners) } "." } }
@@ -86,6 +89,7 @@ fn finding_row(detail: &FindingDetail) -> Markup {
                         @if let Some(new) = &change.new { "+ " (new) }
                     }
                 }
+                @if let Some(triage) = &finding.triage { details { summary { "Reproduce" } pre { (triage.reproduce) } } }
                 @if !finding.evidence.is_empty() { details { summary { "Evidence" } pre { (finding.evidence) } } }
             }
         }

@@ -11,7 +11,7 @@ use lockstep_protocol::{EventKind, RunId, Sha};
 
 pub use pipeline::Pipeline;
 pub use request::{GroupTrigger, PullTrigger, RunRequest, Trigger};
-pub use revisions::first_parents;
+pub use revisions::{changes, first_parents};
 
 use crate::abi::{self, HeaderCheck, Judgement};
 use crate::database::Write;

@@ -34,6 +34,10 @@ pub struct Policy {
     pub watched_features: Vec<Pattern>,
     /// A watched feature, and another under which its absence is by design.
     pub absent_by_design: BTreeMap<String, String>,
+    /// Whether a test that fails in the same way on the base is only a note.
+    pub excuse_base_failures: bool,
+    /// Words in a failing test's output that point at its worker.
+    pub infrastructure_messages: Vec<String>,
     /// The interfaces that a PR can't break without a decision.
     pub surfaces: Vec<Surface>,
     /// The pool that compiles their headers. Without it, whichever is free first.
@@ -68,6 +72,14 @@ impl Default for Policy {
             watched_features: patterns(&["*_dev_kit", PREVIEW, "zstd"]),
             absent_by_design: BTreeMap::from([(PREVIEW.to_owned(), "preview-mode".to_owned())]),
             surfaces: vec![Surface::unified_runtime()],
+            excuse_base_failures: true,
+            infrastructure_messages: [
+                "No space left on device",
+                "Cannot allocate memory",
+                "No device of requested type available",
+            ]
+            .map(str::to_owned)
+            .into(),
             abi_pool: None,
             releases: patterns(&["v*"]),
             drop_directories: Vec::new(),

@@ -135,6 +135,9 @@ impl Job {
         self.message = outcome.message;
         self.explained = outcome.explained;
         self.outputs = Json(outcome.outputs);
+        if self.is_aside() {
+            outbox::touch(write, run.repository_id, &Subject::Repeat(self.id)).await?;
+        }
         self.set_state(write, run, JobState::Ended).await
     }
 

@@ -10,7 +10,7 @@ use super::jobs::{self, Job, NewJob, Terms};
 use super::schedule::requeue;
 use crate::database::Write;
 use crate::runs::LockedRun;
-use crate::{Config, Policy, findings, trees};
+use crate::{Config, Policy, trees, triage};
 
 const HEADER_TIMEOUT: Duration = Duration::from_mins(10);
 /// Each takes a worker that others are waiting for.
@@ -86,7 +86,7 @@ async fn find_model<'a>(
     test: &str,
     pool: &str,
 ) -> Result<Option<(&'a Job, usize, String, JobSpec)>> {
-    let mut steps: Vec<TestStep> = findings::test_steps_of(write, run.id).await?;
+    let mut steps: Vec<TestStep> = triage::test_steps_of(write, run.id).await?;
     steps.retain(|step| step.stage != lockstep_protocol::Stage::BuildOnly);
     steps.sort_by_key(|step| step.pool != pool);
     for step in steps {
@@ -96,7 +96,7 @@ async fn find_model<'a>(
         if spec.steps.iter().take(step.index).any(builds) {
             continue;
         }
-        let results = findings::results_of(write, step.id).await?.map(|(_, results)| results).unwrap_or_default();
+        let results = triage::results_of(write, step.id, false).await?.map(|(_, results)| results).unwrap_or_default();
         if let Some(result) = results.into_iter().find(|result| names_test(test, &result.name)) {
             return Ok(Some((job, step.index, result.name, spec)));
         }

@@ -103,7 +103,9 @@ async fn stop_waiting(service: &Service, job: JobId, run: RunId) -> Result<()> {
 }
 
 async fn fail(write: &mut Write, run: &LockedRun, job: &mut Job, message: String) -> Result<()> {
-    findings::insert(write, run, &[findings::infrastructure(run, job, &message)]).await?;
+    if !job.is_aside() {
+        findings::insert(write, run, &[findings::infrastructure(run, job, &message)]).await?;
+    }
     // Lockstep's own job stands in for findings, so accepting its loss must not accept those unseen.
     job.end(
         write,

@@ -11,7 +11,11 @@ use crate::findings::{self, Assessment};
 use crate::http::{HttpError, HttpResult, Shared};
 use crate::{runs, trees};
 
-pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): axum::Json<Report>) -> HttpResult<()> {
+pub async fn report(
+    State(service): Shared,
+    caller: Caller,
+    axum::Json(mut report): axum::Json<Report>,
+) -> HttpResult<()> {
     let attempt = &caller.attempt;
     match attempt.state {
         AttemptState::Running => {}
@@ -22,6 +26,8 @@ pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): 
     if report.tests.iter().any(|test| test.step >= report.steps.len()) {
         return Err(HttpError::bad_request("the report has test results for a step that it doesn't list"));
     }
+    // Everything that compares results looks them up by name.
+    report.tests.iter_mut().for_each(|test| test.results.tests.sort_by(|a, b| a.name.cmp(&b.name)));
     let loss = match &report.ending {
         Ending::Abandoned(cause) => Some(format!("worker {} could not run it: {cause}", attempt.worker)),
         _ => None,

@@ -10,7 +10,7 @@ use super::jobs::{self, Job, NewJob, Outcome, Terms};
 use crate::database::Write;
 use crate::planner::Pipeline;
 use crate::runs::LockedRun;
-use crate::{Config, gate, toolchains};
+use crate::{Config, gate, toolchains, triage};
 
 /// Call it in the write that made the change, so that a run with no unfinished job is always a finished run.
 pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Result<()> {
@@ -35,6 +35,10 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
                     schedule.create(&workflow, &pipeline.contexts, planned).await?;
                 }
             }
+        }
+        let jobs = schedule.jobs;
+        if run.conclusion.is_none() && jobs.iter().all(|job| job.conclusion.is_some() || job.is_aside()) {
+            triage::check_shards(write, run, &jobs).await?;
         }
     }
     gate::settle(write, run).await

@@ -172,6 +172,13 @@ impl World {
         self.repository.open_pull("author", "main", "A change", changes).await.unwrap()
     }
 
+    /// A pull request by someone with write access, whose runs the history learns from.
+    pub async fn open_by_member(&self, login: &str, changes: &[Change]) -> Pull {
+        self.github.add_user(login);
+        self.repository.grant_write_access(login);
+        self.repository.open_pull(login, "main", "A change", changes).await.unwrap()
+    }
+
     /// Puts the files on trunk, and opens a pull request that changes none of them.
     pub async fn try_out(&self, trunk: &[Change]) -> Pull {
         self.commit(trunk).await;
@@ -197,8 +204,18 @@ impl World {
     }
 
     pub async fn trunk_passes(&self, commit: &str) {
+        self.trunk_ends(commit, "success").await;
+    }
+
+    pub async fn trunk_ends(&self, commit: &str, conclusion: &str) -> CheckRun {
         let check = self.check(commit, BRANCH).await;
-        assert_eq!(check.conclusion.as_deref(), Some("success"), "{}", check.summary);
+        assert_eq!(check.conclusion.as_deref(), Some(conclusion), "{}", check.summary);
+        check
+    }
+
+    /// Sets something about the machines that a job can read, outside any commit.
+    pub fn set_machine(&self, name: &str, value: &str) {
+        std::fs::write(self.shared.join(name), value).unwrap();
     }
 
     /// Comments, and returns Lockstep's reply.
@@ -255,6 +272,16 @@ pub fn blocking(run: &RunDetail) -> Vec<String> {
         standing.map(|detail| format!("{} {}", detail.finding.kind, detail.finding.subject)).collect();
     findings.sort();
     findings
+}
+
+/// Each failing test as "class name", sorted.
+pub fn classes(run: &RunDetail) -> Vec<String> {
+    let findings = run.findings.iter().map(|detail| &detail.finding);
+    let mut classes: Vec<_> = findings
+        .filter_map(|finding| Some(format!("{} {}", finding.triage.as_ref()?.class, finding.subject)))
+        .collect();
+    classes.sort();
+    classes
 }
 
 /// For what the API's client doesn't do: pages, and webhooks made by hand.

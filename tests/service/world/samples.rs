@@ -61,6 +61,22 @@ pub fn loader(functions: &[&str]) -> Change {
 pub fn suite(tests: &[(&str, &str)]) -> Vec<Change> {
     let config = "import lit.formats\nconfig.name = 'Suite'\nconfig.suffixes = ['.test']\n\
                   config.test_format = lit.formats.ShTest()\n";
-    let tests = tests.iter().map(|(name, lines)| Change::file(format!("suite/{name}.test"), format!("{lines}\n")));
+    let tests = tests.iter().map(|(name, lines)| test(name, lines));
     tests.chain([Change::file("suite/lit.cfg.py", config)]).collect()
+}
+
+/// A job `name` on a pool, whose one test step has these inputs besides `suite: e2e`.
+pub fn test_job(name: &str, pool: &str, with: &str) -> String {
+    let test = format!("{{ uses: lockstep/test@v1, with: {{ suite: e2e, {with} }} }}");
+    format!("\n  {name}: {{ runs-on: {pool}, steps: [uses: actions/checkout@v4, {test}] }}")
+}
+
+/// A repository whose one job, `e2e`, runs a [`suite`] on the pool `cuda`.
+pub fn tested(tests: &[(&str, &str)]) -> Vec<Change> {
+    [suite(tests), vec![workflow(&test_job("e2e", "cuda", "run: lit -v suite"))]].concat()
+}
+
+/// A test of a [`suite`], as a change by itself.
+pub fn test(name: &str, lines: &str) -> Change {
+    Change::file(format!("suite/{name}.test"), format!("{lines}\n"))
 }

@@ -18,7 +18,7 @@ pub struct Script {
 impl Job<'_> {
     /// A path that only the current step uses.
     pub fn step_file(&self, name: &str) -> PathBuf {
-        self.space.control.join(format!("{}-{name}", self.report.steps.len() + 1))
+        self.space.control.join(format!("{}.{}-{name}", self.report.steps.len() + 1, self.step.round))
     }
 
     pub async fn run_script(&mut self, script: &Script) -> StepResult {

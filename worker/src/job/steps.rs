@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lockstep_git::Mirror;
-use lockstep_protocol::{Assignment, Ending, Lease, Report, StepEnvironment, StepOutcome, StepReport};
-use lockstep_workflow::{Action, Contexts, ExpressionError, Scope, Status, Step};
+use lockstep_protocol::{Assignment, Ending, Lease, Report, StepEnvironment, StepOutcome, StepReport, Task};
+use lockstep_workflow::{Action, BuiltIn, Contexts, ExpressionError, Scope, Status, Step};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -70,10 +70,18 @@ pub struct Job<'a> {
     pub environment: Environment,
     pub report: Report,
     pub step: CurrentStep,
+    pub devices: Devices,
     /// Steps that actions have added for the job's end. The last one added runs first.
     pub closing_steps: Vec<Step>,
     contexts: Contexts,
     status: Status,
+}
+
+/// What `sycl-ls` last listed in the job's log, and how far that has been searched.
+#[derive(Default)]
+pub struct Devices {
+    pub listed: Vec<lockstep_results::Device>,
+    pub seen_until: u64,
 }
 
 #[derive(Default)]
@@ -83,6 +91,8 @@ pub struct CurrentStep {
     pub outputs: Variables,
     pub started_with: Option<StepEnvironment>,
     pub questions: usize,
+    /// How often its command has been started.
+    pub round: usize,
     may_fail: bool,
 }
 
@@ -116,6 +126,7 @@ impl<'a> Job<'a> {
             environment,
             report,
             step,
+            devices: Devices::default(),
             closing_steps: Vec::new(),
             contexts,
             status,
@@ -238,7 +249,7 @@ impl<'a> Job<'a> {
             self.step.variables = variables.clone();
             self.refresh_contexts();
         }
-        if !step.condition.holds(&self.scope())? {
+        if self.is_beside_the_point(step) || !step.condition.holds(&self.scope())? {
             return Ok(StepOutcome::Skipped);
         }
         self.log.say(&format!("== {name}"));
@@ -249,6 +260,14 @@ impl<'a> Job<'a> {
         let timed = tokio::time::timeout(limit.unwrap_or(Duration::MAX), self.act(&step.action)).await;
         timed.map_err(|_| StepError::Failed("it ran past its timeout-minutes".to_owned()))??;
         Ok(StepOutcome::Success)
+    }
+
+    /// A job that repeats one test needs the steps that lead up to it, but no other tests, and leaves nothing behind.
+    fn is_beside_the_point(&self, step: &Step) -> bool {
+        let Some(Task::Repeat { step: wanted, .. }) = self.assignment.task else { return false };
+        let Action::BuiltIn { action, .. } = step.action else { return false };
+        matches!(action, BuiltIn::Test | BuiltIn::UploadArtifact | BuiltIn::SaveCache)
+            && self.report.steps.len() != wanted
     }
 
     async fn act(&mut self, action: &Action) -> StepResult {

@@ -3,7 +3,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder};
 
 use super::{Client, ClientError, Patience, Store, decode, persist};
-use crate::{CacheEntry, CacheQuery, Heartbeat, Report, Secret};
+use crate::{CacheEntry, CacheQuery, Heartbeat, Report, Secret, ShardPlan, ShardQuery};
 
 /// A worker's right to act for one attempt. Every call is safe to repeat, and is repeated while the server is away.
 #[derive(Clone)]
@@ -40,6 +40,10 @@ impl Lease {
 
     pub async fn find_cache(&self, query: &CacheQuery) -> Result<Option<CacheEntry>, ClientError> {
         decode(persist(Patience::WhileAway, || self.request(Method::POST, "cache").json(query)).await?)
+    }
+
+    pub async fn plan_shard(&self, query: &ShardQuery) -> Result<ShardPlan, ClientError> {
+        decode(persist(Patience::WhileAway, || self.request(Method::POST, "shard").json(query)).await?)
     }
 
     /// Returns when the server answers.

@@ -41,6 +41,10 @@ pub struct LitOutput {
     pub broken_suites: BTreeSet<String>,
     /// What the first lit call said that gave up before it ran any test. Such a call leaves no report.
     pub aborted: Option<String>,
+    /// A call was left with no test by a filter or a shard, and had been told that this is no error.
+    pub selected_nothing: bool,
+    /// For the caller to set: this is one shard of a suite, and only the others may have tests to execute.
+    pub may_run_nothing: bool,
     /// Why `tests` and `counts` can't stand in for a report, even if there is a summary.
     pub doubt: Option<String>,
 }
@@ -55,7 +59,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
     let mut summaries = Summaries::default();
     let mut roll = Roll::default();
     let mut devices = DeviceListing::default();
-    let mut aborted = None;
+    let (mut aborted, mut selected_nothing) = (None, false);
     let mut broken_suites = BTreeSet::new();
     // A test that prints half of another lit's output opens a quote that never ends. That must not hide the
     // real summary, so an open quote is read on the side, and believed if the log ends inside it.
@@ -73,6 +77,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
         }
         roll.read(line.text, &said);
         devices.read(line.text);
+        selected_nothing |= is_empty_selection(line.text);
         aborted = aborted.take().or_else(|| last_words(line.text).map(str::to_owned));
         if let Some(suite) = broken_suite(line.text).filter(|_| broken_suites.len() < MAX_BROKEN_SUITES) {
             broken_suites.insert(suite.to_owned());
@@ -97,6 +102,8 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
         failed: counts.sum(Code::is_failure),
         broken_suites,
         aborted,
+        selected_nothing,
+        may_run_nothing: false,
         doubt: roll.doubt.or_else(|| with_open_quote.map(|_| "it ends inside a test's output".to_owned())),
     })
 }
@@ -108,10 +115,22 @@ fn last_words(line: &str) -> Option<&str> {
             .then(|| line.split_once(": fatal: "))?
             .filter(|(place, _)| place.split(": ").next().is_some_and(is_lit))
     };
-    let words = of_config()
-        .map(|(_, words)| words)
-        .or_else(|| line.strip_prefix("error: ").filter(|words| words.starts_with("did not discover any tests")))?;
+    let words = of_config().map(|(_, words)| words).or_else(|| {
+        line.strip_prefix("error: ").filter(|words| {
+            words.starts_with("did not discover any tests")
+                || (words.starts_with(NO_MATCH) && !is_empty_selection(line))
+        })
+    })?;
     Some(&words[..words.floor_char_boundary(1024)])
+}
+
+const NO_MATCH: &str = "filter did not match any tests";
+
+fn is_empty_selection(line: &str) -> bool {
+    let is_allowed = line
+        .strip_prefix("error: ")
+        .is_some_and(|words| words.starts_with(NO_MATCH) && words.contains("Suppressing error"));
+    is_allowed || line.starts_with("warning: shard does not contain any tests")
 }
 
 fn is_lit(program: &str) -> bool {

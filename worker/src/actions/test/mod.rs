@@ -1,0 +1,108 @@
+//! `lockstep/test`: runs a command, and reports its tests, the features that they probed, and where they ran.
+
+mod round;
+
+use anyhow::Context;
+use lockstep_protocol::{Shard, ShardPlan, ShardQuery, Stage, Task, TestReport};
+use lockstep_results::{Code, StepResults, TestResult};
+
+use super::{Inputs, fail};
+use crate::job::{Job, StepResult};
+use crate::probe::Question;
+use round::{Choice, Round};
+
+const MAX_SUITE_BYTES: usize = 200;
+const MAX_RETRIES: u32 = 10;
+
+pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
+    let suite = inputs.required("suite")?.to_owned();
+    if suite.len() > MAX_SUITE_BYTES {
+        return fail(format!("`suite` is longer than {MAX_SUITE_BYTES} bytes"));
+    }
+    let stage = inputs.parsed("stage", "full, build-only or run-only")?.unwrap_or(Stage::Full);
+    let mut shard: Option<Shard> = inputs.parsed("shard", "its number and their count, as in 2/4")?;
+    let retries: u32 = inputs.parsed("retries", "a number")?.unwrap_or(0);
+    if retries > MAX_RETRIES {
+        return fail(format!("`retries` is {retries}, and the limit is {MAX_RETRIES}"));
+    }
+    let toolchains = job.environment.toolchains.clone().into_iter().rev().collect();
+    let variables = job.environment.for_step(&job.step.variables);
+    let linking = job.ask(&Question::Linking { toolchains, variables }).await?;
+
+    let mut retried = Vec::new();
+    let (results, verdict) = if let Some(Task::Repeat { test, times, .. }) = job.assignment.task.clone() {
+        shard = None;
+        repeat(job, inputs, &test, times).await?
+    } else {
+        let choice = match shard {
+            Some(shard) => Choice::Shard(shard, plan(job, &suite, stage, shard).await?),
+            None => Choice::All,
+        };
+        let mut round = Round::run(job, inputs, &choice).await?;
+        for _ in 0..retries {
+            retry(job, inputs, &mut round, &mut retried).await?;
+        }
+        let verdict = round.verdict();
+        (round.results, verdict)
+    };
+
+    let counts: Vec<_> = results.counts().iter().map(|(code, number)| format!("{number} {code}")).collect();
+    job.log.say(&format!(
+        "Results of {suite} ({stage}): {}",
+        if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
+    ));
+    let (step, command) = (job.report.steps.len(), inputs.required("run")?.to_owned());
+    job.report.tests.push(TestReport { step, suite, stage, shard, command, results, retried, linking });
+    verdict
+}
+
+async fn plan(job: &Job<'_>, suite: &str, stage: Stage, shard: Shard) -> StepResult<ShardPlan> {
+    let query = ShardQuery { suite: suite.to_owned(), stage, shard };
+    Ok(job.lease.plan_shard(&query).await.context("cannot learn which tests are this shard's")?)
+}
+
+/// Runs the failed tests again, and nothing else. Each result that it replaces goes to `retried`.
+async fn retry(job: &mut Job<'_>, inputs: &Inputs, round: &mut Round, retried: &mut Vec<TestResult>) -> StepResult {
+    let mut failed: Vec<_> = round.results.failures().map(|test| test.name.clone()).collect();
+    failed.dedup();
+    // Repeating some of a run that is not whole would prove nothing.
+    if failed.is_empty() || round.results.incomplete.is_some() {
+        return Ok(());
+    }
+    job.log.say(&format!("Trying the tests that failed again: {}", failed.len()));
+    let again = Round::run(job, inputs, &Choice::Only(failed)).await?;
+    if let Some(cause) = again.results.incomplete {
+        job.log.say(&format!("That try does not count: {cause}"));
+        return Ok(());
+    }
+    let tests = &mut round.results.tests;
+    for new in again.results.tests.into_iter().filter(|test| test.code.was_executed()) {
+        let start = tests.partition_point(|old| old.name < new.name);
+        let namesakes = tests[start..].iter_mut().take_while(|old| old.name == new.name);
+        match namesakes.into_iter().find(|old| old.code.is_failure()) {
+            Some(old) => {
+                let code = if new.code.is_failure() { new.code } else { Code::FlakyPass };
+                retried.push(std::mem::replace(old, TestResult { code, ..new }));
+            }
+            // A command that can't be narrowed runs everything again, and may break something else.
+            None if new.code.is_failure() => tests.insert(start, new),
+            None => {}
+        }
+    }
+    round.exit = again.exit;
+    Ok(())
+}
+
+/// Its failures are the answer that was asked for, so they don't fail the step.
+async fn repeat(job: &mut Job<'_>, inputs: &Inputs, test: &str, times: u32) -> StepResult<(StepResults, StepResult)> {
+    let mut all = StepResults::default();
+    for _ in 0..times {
+        let mut results = Round::run(job, inputs, &Choice::Only(vec![test.to_owned()])).await?.results;
+        results.tests.retain(|result| result.name == test);
+        all = StepResults { tests: [all.tests, results.tests].concat(), ..results };
+        if let Some(cause) = all.incomplete.clone() {
+            return Ok((all, fail(cause)));
+        }
+    }
+    Ok((all, Ok(())))
+}

@@ -1,0 +1,165 @@
+//! One run of a test step's command, and the reading of what it left.
+
+use std::io::{BufReader, Read};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use lockstep_protocol::{Shard, ShardPlan};
+use lockstep_results::{StepResults, name_pattern, read_report, scan_lit_output};
+
+use crate::actions::selection::Selection;
+use crate::actions::{Inputs, fail};
+use crate::job::{Job, Script, StepError, StepResult};
+
+/// Each is open while the results are read.
+const MAX_REPORTS: usize = 512;
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// Which tests the command is to run.
+pub enum Choice {
+    All,
+    Shard(Shard, ShardPlan),
+    Only(Vec<String>),
+}
+
+pub struct Round {
+    pub results: StepResults,
+    /// Why the command failed, if it did.
+    pub exit: Option<String>,
+}
+
+impl Round {
+    pub async fn run(job: &mut Job<'_>, inputs: &Inputs, choice: &Choice) -> StepResult<Self> {
+        job.step.round += 1;
+        let own_variables = job.step.variables.clone();
+        let own_reports = instruct(job, choice, inputs.get("results").is_none())?;
+        // With pipefail, so that `lit | tee` can't hide a failure.
+        let script =
+            Script { text: inputs.required("run")?.to_owned(), shell: Some("bash".to_owned()), directory: None };
+        let start = job.log.mark();
+        let exit = match job.run_script(&script).await {
+            Err(StepError::Failed(cause)) => Some(cause),
+            exit => exit.map(|()| None)?,
+        };
+        job.step.variables = own_variables;
+
+        let end = job.log.mark();
+        let output: Box<dyn Read + Send> = match inputs.get("log").map(|log| job.space.resolve(log)) {
+            Some(path) => {
+                Box::new(job.space.open_file(&path).map_err(|error| StepError::of_file("read", &path, error))?)
+            }
+            None => Box::new(job.log.between(start, end).context("cannot read the job's log")?),
+        };
+        // An earlier step may have listed the devices.
+        let before = job
+            .log
+            .between(std::mem::replace(&mut job.devices.seen_until, end), start)
+            .context("cannot read the job's log")?;
+        let patterns = || own_reports.as_deref().into_iter().chain(inputs.lines("results"));
+        let files = open(job, Selection::new(&job.space, patterns(), true)?.files(&job.space)?)?;
+        let (known, is_shard) = (job.devices.listed.clone(), matches!(choice, Choice::Shard(..)));
+        let read = tokio::task::spawn_blocking(move || {
+            let earlier = scan_lit_output(BufReader::with_capacity(BUFFER_BYTES, before))
+                .map(|log| log.devices)
+                .unwrap_or_default();
+            let mut output = scan_lit_output(BufReader::with_capacity(BUFFER_BYTES, output))?;
+            let listed = [std::mem::take(&mut output.devices), earlier, known]
+                .into_iter()
+                .find(|list| !list.is_empty())
+                .unwrap_or_default();
+            (output.devices, output.may_run_nothing) = (listed.clone(), is_shard);
+            let reports =
+                files.into_iter().map(|(name, file)| (name, read_report(BufReader::with_capacity(BUFFER_BYTES, file))));
+            std::io::Result::Ok((StepResults::assemble(output, reports.collect()), listed))
+        });
+        let (mut results, listed) = read
+            .await
+            .context("reading the results crashed")?
+            .or_else(|error| fail(format!("cannot read its output: {error}")))?;
+        job.devices.listed = listed;
+
+        for pattern in inputs.lines("results").filter(|line| !line.starts_with('!') && !is_shard) {
+            if Selection::new(&job.space, [pattern].into_iter(), true)?.files(&job.space)?.is_empty() {
+                results.incomplete.get_or_insert_with(|| format!("no report matches {pattern:?} of `results`"));
+            }
+        }
+        if let Some((cause, exit)) = results.incomplete.as_mut().zip(exit.as_ref()) {
+            *cause += &format!(" (the command ended with {exit})");
+        }
+        Ok(Self { results, exit })
+    }
+
+    pub fn verdict(&self) -> StepResult {
+        match (self.results.failures().count(), &self.results.incomplete, &self.exit) {
+            (failures @ 1.., ..) => {
+                fail(format!("{failures} of {} tests failed", self.results.counts().values().sum::<u64>()))
+            }
+            (_, Some(cause), _) => fail(format!("its results are not whole: {cause}")),
+            (_, _, Some(exit)) => fail(exit.clone()),
+            (_, None, None) => Ok(()),
+        }
+    }
+}
+
+/// Tells each lit in the command which tests to run and, if `wants_reports`, to write a report of its own into the
+/// directory that is returned. A step that names its own reports may be running googletest, so that is told too.
+fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> StepResult<Option<String>> {
+    let given = job.environment.for_step(&job.step.variables);
+    let pattern = |names: &[String]| name_pattern(names.iter().map(String::as_str));
+    // The command's own --filter still applies to a shard, and what the environment filters out stays out.
+    let left_out =
+        given.get("LIT_FILTER_OUT").filter(|own| !own.is_empty()).map(|own| format!("|{own}")).unwrap_or_default();
+    let (selecting, gtest) = match choice {
+        Choice::All => (Vec::new(), Vec::new()),
+        Choice::Only(names) => (vec![format!("--filter={}", pattern(names))], vec![("GTEST_FILTER", names.join(":"))]),
+        Choice::Shard(Shard { number, count }, plan) => {
+            let options = match plan {
+                // lit's usual order depends on times that each worker has recorded for itself.
+                ShardPlan::Even => {
+                    vec![format!("--num-shards={count}"), format!("--run-shard={number}"), "--order=lexical".to_owned()]
+                }
+                ShardPlan::Only(names) => vec![format!("--filter-out=^(?!{}){left_out}", pattern(names))],
+                ShardPlan::AllBut(names) => vec![format!("--filter-out={}{left_out}", pattern(names))],
+            };
+            let gtest =
+                vec![("GTEST_TOTAL_SHARDS", count.to_string()), ("GTEST_SHARD_INDEX", (number - 1).to_string())];
+            ([options, vec!["--allow-empty-runs".to_owned()]].concat(), gtest)
+        }
+    };
+
+    let mut options = Vec::new();
+    if !selecting.is_empty() {
+        // In a file, since thousands of names don't fit into a variable.
+        let file = job.step_file("lit-options");
+        job.space
+            .create_file(&file, &selecting.join("\n"))
+            .map_err(|error| StepError::of_file("create", &file, error))?;
+        options.push(format!("@{}", file.display()));
+    }
+    let directory = wants_reports.then(|| job.step_file("reports"));
+    if let Some(directory) = &directory {
+        job.space.create_directory(directory).map_err(|error| StepError::of_file("create", directory, error))?;
+        options
+            .extend([format!("--output={}/lit.json", directory.display()), "--use-unique-output-file-name".to_owned()]);
+    } else {
+        job.step.variables.extend(gtest.into_iter().map(|(name, value)| (name.to_owned(), value)));
+    }
+    if !options.is_empty() {
+        let ours =
+            shlex::try_join(options.iter().map(String::as_str)).context("the job's directory has a NUL in its path")?;
+        let all = format!("{} {ours}", given.get("LIT_OPTS").map_or("", String::as_str));
+        job.step.variables.insert("LIT_OPTS".to_owned(), all.trim_start().to_owned());
+    }
+    Ok(directory.map(|directory| directory.display().to_string()))
+}
+
+fn open(job: &Job<'_>, paths: Vec<PathBuf>) -> StepResult<Vec<(String, cap_std::fs::File)>> {
+    if paths.len() > MAX_REPORTS {
+        return fail(format!("it left {} reports, and the limit is {MAX_REPORTS}; split the step", paths.len()));
+    }
+    let open = |path: &PathBuf| {
+        let file = job.space.open_file(path).map_err(|error| StepError::of_file("read", path, error))?;
+        Ok((path.strip_prefix(&job.space.workspace).unwrap_or(path).display().to_string(), file))
+    };
+    paths.iter().map(open).collect()
+}
