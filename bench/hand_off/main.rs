@@ -92,12 +92,6 @@ impl Bench {
     }
 }
 
-fn peak_memory(process: &Process) -> String {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid().as_raw_nonzero())).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()).unwrap();
-    format!("{:.0} MB", kibibytes.parse::<f64>().unwrap() * 1024.0 / 1e6)
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let only: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -133,6 +127,6 @@ async fn main() {
     for case in artifacts.into_iter().filter(|_| wants("artifacts")) {
         bench.hand_over(case).await.row(case, "");
     }
-    let [server, sender, receiver] = [&bench.world.server, &workers[0], &workers[1]].map(peak_memory);
+    let [server, sender, receiver] = [&bench.world.server, &workers[0], &workers[1]].map(Process::peak_memory);
     println!("\nPeak memory: server {server}, sending worker {sender}, receiving worker {receiver}");
 }

@@ -65,6 +65,13 @@ impl Process {
         Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap()
     }
 
+    #[allow(dead_code, reason = "the benchmarks use it")]
+    pub fn peak_memory(&self) -> String {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero())).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()).unwrap();
+        format!("{:.0} MB", kibibytes.parse::<f64>().unwrap() * 1024.0 / 1e6)
+    }
+
     pub async fn kill(&mut self) {
         self.child.kill().await.unwrap();
     }
