@@ -182,6 +182,7 @@ CREATE TABLE test_steps (
     selectors   TEXT NOT NULL, -- its devices: with `place`, its configuration
     machine     TEXT NOT NULL, -- its image and drivers
     worker      TEXT NOT NULL,
+    failure     TEXT,          -- how its command ended, unless well
     shard       TEXT NOT NULL, -- JSON
     features    TEXT NOT NULL, -- JSON
     devices     TEXT NOT NULL, -- JSON

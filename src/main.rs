@@ -66,6 +66,10 @@ impl From<bool> for Answer {
     }
 }
 
+/// Results and headers are millions of small strings, which the system's allocator is slow with.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let answer = if std::env::args_os().nth(1).is_some_and(|first| first == lockstep_worker::INTERNAL_ARGUMENT) {
         lockstep_worker::serve_worker(std::env::args_os().skip(2)).map(|()| Answer::Good)

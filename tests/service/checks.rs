@@ -102,7 +102,7 @@ async fn a_flood_of_hostile_failures_stays_text_and_fits_the_summary(database: D
     steps:
       - uses: actions/checkout@v4
       - uses: lockstep/test@v1
-        with: { suite: '@suite', run: 'true', results: '*.json' }",
+        with: { suite: '@suite', run: touch report.json, results: '*.json' }",
     );
 
     let pull = world.try_out(&[suite(&[]), vec![workflow, Change::file("report.json", report)]].concat()).await;

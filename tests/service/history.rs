@@ -79,6 +79,26 @@ async fn retries_repeat_only_what_failed_and_keep_every_attempt() {
 }
 
 #[tokio::test]
+async fn a_retry_that_passes_hides_no_tests_that_the_first_try_never_came_to() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("cuda", "").await;
+    let scripts = [
+        Change::file("stops.sh", "set -e; lit suite/flaky.test; lit suite/fails.test"),
+        Change::file("goes-on.sh", "lit suite/flaky.test; lit suite/sound.test"),
+    ];
+    let tests = suite(&[("flaky", &flaky(&world)), ("fails", "RUN: false"), ("sound", "RUN: true")]);
+    let trunk = [tests, scripts.into()].concat();
+
+    for (script, conclusion) in [("stops", "failure"), ("goes-on", "success")] {
+        world.set_machine("faults", "once\n");
+        let job = workflow(&test_job("e2e", "cuda", &format!("run: sh {script}.sh, retries: 1")));
+        let check = world.trunk_ends(&world.commit(&[trunk.clone(), vec![job]].concat()).await, conclusion).await;
+        assert_eq!(check.summary.contains("had stopped short of"), script == "stops");
+    }
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn a_test_that_fails_on_twenty_commits_in_a_row_is_broken_and_not_flaky() {
     let mut world = World::start(Database::Sqlite).await;
     world.add_worker("cuda", "").await;

@@ -66,4 +66,18 @@ async fn a_shard_may_be_empty_but_none_may_be_missing_and_not_all_empty() {
     world.finish().await;
 }
 
+#[tokio::test]
+async fn a_failure_that_the_base_shares_stops_no_other_shard() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("cuda", "").await;
+    let trunk = [suite(&[("a", "RUN: false"), ("b", "RUN: true")]), vec![sharded("1, 2", 2)]].concat();
+    world.trunk_ends(&world.commit(&trunk).await, "failure").await;
+
+    let pull = world.open(&note("harmless")).await;
+
+    world.gate(&pull, "success").await;
+    assert_eq!(parts(&world, &world.run(&pull.head()).await).await, [["a"], ["b"]]);
+    world.finish().await;
+}
+
 on_both_databases!(shards_are_balanced_by_recorded_durations_and_run_each_test_once);

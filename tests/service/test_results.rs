@@ -22,8 +22,9 @@ async fn run_cases(world: &mut World, cases: &[&str], conclusion: &str) -> RunDe
         ("unsupported", "REQUIRES: a-gpu\nRUN: true"),
     ];
     let workflow = pull_workflow(&cases.iter().enumerate().map(job).collect::<String>());
-    let pull =
-        world.try_out(&[suite(&tests), vec![workflow, Change::file("cut.json", "{\"tests\": [{\"na")]].concat()).await;
+    let cut = Change::file("cut.json", r#"{"tests": [{"na"#);
+    let stale = Change::file("stale.json", r#"{"tests": [{"name": "Suite :: old.test", "code": "PASS"}]}"#);
+    let pull = world.try_out(&[suite(&tests), vec![workflow, cut, stale]].concat()).await;
     world.gate(&pull, conclusion).await;
     world.run(&pull.head()).await
 }
@@ -48,11 +49,12 @@ async fn results_that_are_missing_empty_or_cut_short_are_never_green() {
         "run: echo lit was never called",
         "run: LIT_OPTS=-q lit suite/passes.test",
         "run: lit suite/unsupported.test",
-        "run: 'true', results: cut.json",
+        "run: cp cut.json r.json, results: r.json",
         "run: 'true', results: absent/*.json",
         "run: lit suite/passes.test -o a.json, results: \"a.json\\nb.json\"",
         "run: lit suite/passes.test; lit absent || true",
         "run: lit suite/passes.test; echo import absent >> suite/lit.cfg.py; lit suite || true",
+        "run: 'true', results: stale.json",
     ];
 
     let run = run_cases(&mut world, &cases, "failure").await;
@@ -61,7 +63,7 @@ async fn results_that_are_missing_empty_or_cut_short_are_never_green() {
         blocking(&run),
         (0..cases.len()).map(|number| format!("incomplete-tests s{number}")).collect::<Vec<_>>()
     );
-    assert_has(job(&run, "case3").message.as_ref().unwrap(), &["cut.json", "truncated"]);
+    assert_has(job(&run, "case3").message.as_ref().unwrap(), &["r.json", "truncated"]);
     assert_has(
         job(&run, "case7").message.as_ref().unwrap(),
         &["gave up before it ran any test", "unable to parse config file"],

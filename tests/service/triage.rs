@@ -39,7 +39,7 @@ async fn a_failure_that_the_base_shares_is_a_note_and_a_new_one_blocks(database:
     assert_eq!(blocking(&run), ["test-failure Suite :: other.test"]);
     assert_eq!(classes(&run), ["failing-on-base Suite :: old.test", "new Suite :: other.test"]);
     assert!(gate.summary.starts_with("**Failed: 1 failing test**"));
-    assert_has(&gate.summary, &["It was PASS at", "a wrong sum", "LIT_FILTER="]);
+    assert_has(&gate.summary, &["It was PASS at", "a wrong sum", "--filter="]);
     let check = world.check(&harmful.head(), "CI / e2e (pull_request)").await;
     let marks: Vec<_> = check.annotations.iter().map(|mark| (&*mark.path, &*mark.annotation_level)).collect();
     assert_eq!(marks, [("suite/other.test", "failure"), ("suite/old.test", "notice")]);
@@ -65,6 +65,30 @@ async fn the_command_under_a_failure_runs_that_test_alone() {
     let ran = std::process::Command::new("sh").args(["-c", command]).env("PATH", path).current_dir(checkout).output();
 
     assert_has(&String::from_utf8(ran.unwrap().stdout).unwrap(), &["FAIL: Suite :: it's (a+b).test (1 of 1)"]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_failure_that_the_base_shares_hides_nothing_that_comes_after_it() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("cuda", "slots = 2").await;
+    let scripts = [
+        ("stops", "lit suite/old.test; lit suite/other.test"),
+        ("loops", "for name in old other; do (lit suite/$name.test); done"),
+        ("packs", "lit suite || true; test ! -e NOTES"),
+        ("whole", "trap 'echo tidied' EXIT; run() { lit suite | cat; }; run # all of it"),
+    ];
+    let all = scripts.map(|(name, script)| test_job(name, "cuda", &format!("run: {script:?}")).replace("e2e", name));
+    let trunk = [suite(&[("old", HANGS), ("other", "RUN: true")]), vec![workflow(&all.concat())]].concat();
+    world.trunk_ends(&world.commit(&trunk).await, "failure").await;
+
+    let pull = world.open(&note("breaks the packing")).await;
+
+    let gate = world.gate(&pull, "failure").await;
+    let incomplete = ["loops", "packs", "stops"].map(|name| format!("incomplete-tests {name}"));
+    assert_eq!(blocking(&world.run(&pull.head()).await), incomplete);
+    assert_has(&gate.summary, &["stopped before \\`lit suite/other.test", "in packs ended with exit status 1"]);
+    assert_has(&world.log(&pull.head(), "whole").await, &["\ntidied\n"]);
     world.finish().await;
 }
 

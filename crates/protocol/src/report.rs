@@ -103,6 +103,8 @@ pub struct TestReport {
     pub stage: Stage,
     pub shard: Option<Shard>,
     pub command: String,
+    /// Why the command failed, if it did.
+    pub exit: Option<String>,
     pub results: StepResults,
     /// The failures that a later try replaced, oldest first.
     pub retried: Vec<TestResult>,

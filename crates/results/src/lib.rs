@@ -15,6 +15,6 @@ pub use features::Features;
 pub use lit::{LitOutput, scan_lit_output};
 pub use report::{ReportError, read_report};
 pub use step::StepResults;
-pub use test_result::{Code, TestResult, name_pattern};
+pub use test_result::{Code, TestResult, gtest_filter, name_pattern};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";

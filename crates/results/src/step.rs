@@ -33,6 +33,7 @@ impl StepResults {
         let mut tests = Vec::new();
         for (file, report) in reports {
             match report {
+                Ok(report) if tests.is_empty() => tests = report,
                 Ok(report) => tests.extend(report),
                 Err(error) => {
                     unreadable.get_or_insert_with(|| format!("cannot use the test report {file}: {error}"));
@@ -58,7 +59,7 @@ impl StepResults {
                 tests.push(TestResult::new(suite, Code::Fail, None, "SetUpTestSuite or TearDownTestSuite failed"));
             }
         }
-        tests.sort_by(|a, b| (&a.name, a.code).cmp(&(&b.name, b.code)));
+        tests.sort_unstable_by(|a, b| (&a.name, a.code).cmp(&(&b.name, b.code)));
         let devices = devices::complete(std::mem::take(&mut output.devices), output.features.as_ref());
         let mut results = Self { features: output.features.take(), tests, unnamed, devices, incomplete: None };
         results.incomplete = unreadable.or_else(|| gap(&output, report_count, cut_off, &results));
@@ -105,12 +106,12 @@ fn tests_cut_off(output: &LitOutput, tests: &[TestResult]) -> u64 {
 
 /// The most basic reason to doubt readable reports, or the text that stands in for them, if there is one.
 fn gap(output: &LitOutput, reports: usize, skipped: u64, results: &StepResults) -> Option<String> {
-    let (calls, failed) = (output.summaries + output.unfinished, output.failed);
+    let (calls, failed) = (output.calls(), output.failed);
     let reported_failures = results.failures().count() as u64;
     let counts = results.counts();
     Some(if let Some(words) = &output.aborted {
         format!("a lit call gave up before it ran any test: {words}")
-    } else if reports == 0 && calls == 0 && !(output.may_run_nothing && output.selected_nothing) {
+    } else if reports == 0 && calls == 0 && !(output.may_run_nothing && output.empty_selections > 0) {
         format!("no test report was written: check that the command runs lit to its end; {KEEP_LIT_OPTS}")
     } else if skipped > 0 {
         format!(

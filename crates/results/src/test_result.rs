@@ -69,6 +69,7 @@ pub struct TestResult {
     pub seconds: Option<f64>,
     /// A failure's output, or why a test is unsupported. Empty for the other codes. At most 4 KiB: of a longer
     /// output, the exit code, the failing command, its first errors and the end are kept.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
 }
 
@@ -147,4 +148,10 @@ pub fn name_pattern<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     };
     let names: Vec<String> = names.into_iter().map(|name| name.chars().map(escape).collect()).collect();
     format!("^({})$", names.join("|"))
+}
+
+/// As `GTEST_FILTER` takes it. A failure of a suite's set-up has the suite's name, and stands for all its tests.
+pub fn gtest_filter<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let pattern = |name: &str| if name.contains('.') { name.to_owned() } else { format!("{name}.*") };
+    names.into_iter().map(pattern).collect::<Vec<_>>().join(":")
 }

@@ -96,7 +96,7 @@ impl Judgement {
             let (release, verdict) = promise.judge(change);
             let (source, since) = (&record.source, record.since.short());
             self.findings.push(Finding {
-                message: format!("{} ({}, in {source} since {since}).{verdict}", change.message, change.surface),
+                message: format!("{} ({}; in {source}, against {since}).{verdict}", change.message, change.surface),
                 owners: surface.owners.as_ref().filter(|_| release.is_some()).map(ToString::to_string),
                 abi: Some(AbiDetail { surface: surface.name.clone(), change: change.clone(), release }),
                 ..identity(&surface.name, change)

@@ -116,3 +116,17 @@ impl<'r, T: DeserializeOwned> Decode<'r, Any> for Packed<T> {
         Ok(Self(serde_json::from_slice(&zstd::decode_all(<&[u8] as Decode<Any>>::decode(value)?)?)?))
     }
 }
+
+/// SQLite looks a parameter's name up in a list, so a longer statement would cost more than it saves.
+pub const ROWS_AT_ONCE: usize = 64;
+
+/// `count` parameters, from `$first` on.
+pub fn placeholders(first: usize, count: usize) -> String {
+    (first..first + count).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
+}
+
+/// `count` rows for VALUES. Each has the statement's first `shared` parameters, and then `own` of its own.
+pub fn rows(count: usize, shared: usize, own: usize) -> String {
+    let row = |row| format!("({}, {})", placeholders(1, shared), placeholders(shared + 1 + row * own, own));
+    (0..count).map(row).collect::<Vec<_>>().join(", ")
+}

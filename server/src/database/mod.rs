@@ -14,7 +14,7 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
 
-pub use columns::{Flag, Json, Millis, Packed, pack, plain};
+pub use columns::{Flag, Json, Millis, Packed, ROWS_AT_ONCE, pack, placeholders, plain, rows};
 use dialect::{Dialect, Transaction};
 
 pub type Connection = sqlx::AnyConnection;

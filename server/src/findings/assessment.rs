@@ -1,12 +1,13 @@
 //! What a job's report amounts to, worked out before the write that stores it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::Result;
 use lockstep_protocol::{Baseline, Blame, Ending, EventKind, Finding, JobId, Report, Stage, Task};
 
 use super::{baseline, environment, insert};
-use crate::database::Write;
+use crate::database::{Write, pack};
 use crate::queue::{self, Attempt, Job};
 use crate::runs::{self, LockedRun, Run};
 use crate::triage::{self, Case, Lessons, NewTestStep, Step};
@@ -27,11 +28,11 @@ struct Assessor<'a> {
     policy: &'a Policy,
     run: Run,
     job: Job,
-    report: &'a Report,
+    report: &'a Arc<Report>,
     assessment: Assessment,
 }
 
-pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Result<Assessment> {
+pub async fn assess(service: &Service, attempt: &Attempt, report: &Arc<Report>) -> Result<Assessment> {
     let is_plain =
         report.tests.is_empty() && report.models.is_empty() && report.headers.is_empty() && !report.has_failed();
     // What a cancelled job left half done says nothing of the PR.
@@ -75,18 +76,19 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
 impl Assessor<'_> {
     async fn tests(&mut self, attempt: &Attempt) -> Result<()> {
         let (report, mut builds) = (self.report, self.build_stages().await?);
-        for test in &report.tests {
+        for (index, test) in report.tests.iter().enumerate() {
+            let shared = Arc::clone(report);
+            let packing = tokio::task::spawn_blocking(move || pack(&shared.tests[index].results.tests));
             let (policy, run, job) = (self.policy, &self.run, &self.job);
             let step = Step::new(run.id, attempt, test, &report.steps[test.step]);
             let case = Case { policy, run, job, step: &step, report: test, builds: &builds };
-            let mut new = NewTestStep::new(job.id, &step, test)?;
-            let mut findings = Vec::new();
-            if job.is_aside() {
-                (new.is_aside, new.lessons) = (true, Lessons::of(&case, None));
-            } else {
-                (findings, new.lessons) = case.judge(self.service).await?;
-                findings.extend(environment::strays(run, job, &test.linking));
-            }
+            let (mut findings, lessons) = match job.is_aside() {
+                true => (Vec::new(), Lessons::of(&case, None)),
+                false => case.judge(self.service).await?,
+            };
+            findings.extend(environment::strays(run, job, &test.linking).into_iter().filter(|_| !job.is_aside()));
+            let mut new = NewTestStep::new(job.id, &step, test, packing.await??)?;
+            (new.is_aside, new.lessons) = (job.is_aside(), lessons);
             self.add_of_job(findings);
             self.assessment.test_steps.push(new);
             builds.extend(Some(step).filter(|step| step.stage == Stage::BuildOnly));

@@ -6,15 +6,17 @@ mod environment;
 pub mod lineage;
 
 use anyhow::Result;
-use lockstep_protocol::{EventKind, Finding, FindingKind, RunId};
+use indexmap::IndexMap;
+use lockstep_protocol::{EventKind, Finding, FindingKind, JobId, RunId};
 use lockstep_store::Digest;
+use sqlx::AssertSqlSafe;
 
 pub use assessment::{Assessment, assess};
 pub use baseline::{Found, baselines_of, record_merge};
 pub use environment::{differences, facts};
 
 use crate::Team;
-use crate::database::{Connection, Flag, Json, Millis, Write};
+use crate::database::{Connection, Flag, Json, Millis, ROWS_AT_ONCE, Write, rows};
 use crate::queue::Job;
 use crate::runs::{LockedRun, Run};
 
@@ -59,24 +61,30 @@ pub fn pipeline_changed(path: &str, new_state: &str, owners: Option<&Team>) -> F
 }
 
 pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) -> Result<()> {
+    // Several jobs, or steps, can come upon the same finding. If it blocks for any of them, it blocks.
+    let mut distinct = IndexMap::<&str, Finding>::new();
     for finding in findings {
         // What was pushed is merged already: there is nothing left to decide.
         let is_moot = run.about.event == EventKind::Push && finding.kind.asks_for_decision();
-        let finding = Finding { blocking: finding.blocking && !is_moot, ..finding.clone() };
-        // Several jobs can come upon the same finding. If it blocks for any of them, it blocks.
-        sqlx::query(
-            "INSERT INTO findings (run_id, kind, blocking, fingerprint, finding, created_at) VALUES ($1, $2, $3, $4, $5, $6)
-             ON CONFLICT (run_id, fingerprint) DO UPDATE SET blocking = $3, finding = $5, created_at = $6
-             WHERE findings.blocking < $3",
-        )
-        .bind(run.id)
-        .bind(finding.kind)
-        .bind(Flag::from(finding.blocking))
-        .bind(&finding.fingerprint)
-        .bind(Json(&finding))
-        .bind(Millis::now())
-        .execute(&mut **write)
-        .await?;
+        let blocking = finding.blocking && !is_moot;
+        if distinct.get(&*finding.fingerprint).is_none_or(|known| blocking && !known.blocking) {
+            distinct.insert(&finding.fingerprint, Finding { blocking, ..finding.clone() });
+        }
+    }
+    for batch in Vec::from_iter(distinct.into_values()).chunks(ROWS_AT_ONCE) {
+        let sql = format!(
+            "INSERT INTO findings (run_id, created_at, kind, blocking, fingerprint, finding) VALUES {}
+             ON CONFLICT (run_id, fingerprint) DO UPDATE
+             SET blocking = excluded.blocking, finding = excluded.finding, created_at = excluded.created_at
+             WHERE findings.blocking < excluded.blocking",
+            rows(batch.len(), 2, 4)
+        );
+        let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(run.id).bind(Millis::now());
+        for finding in batch {
+            insert = insert.bind(finding.kind).bind(Flag::from(finding.blocking));
+            insert = insert.bind(&finding.fingerprint).bind(Json(finding));
+        }
+        insert.execute(&mut **write).await?;
     }
     Ok(())
 }
@@ -89,4 +97,8 @@ pub async fn findings_of(connection: &mut Connection, run: RunId, known_by: Opti
     let mut findings: Vec<_> = rows.into_iter().map(|Json(finding)| finding).collect();
     findings.sort_by_key(|finding| (finding.kind, finding.triage.as_ref().map(|triage| triage.class)));
     Ok(findings)
+}
+
+pub async fn any_blocks(connection: &mut Connection, run: RunId, job: JobId) -> Result<bool> {
+    Ok(findings_of(connection, run, None).await?.iter().any(|finding| finding.blocking && finding.job == Some(job)))
 }

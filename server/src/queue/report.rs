@@ -1,5 +1,7 @@
 //! A job's one report: its facts are stored, judged, and followed by the run's next jobs, all in one write.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use lockstep_protocol::{AttemptState, Ending, JobConclusion, Report, StepReport};
 
@@ -28,6 +30,7 @@ pub async fn report(
     }
     // Everything that compares results looks them up by name.
     report.tests.iter_mut().for_each(|test| test.results.tests.sort_by(|a, b| a.name.cmp(&b.name)));
+    let report = Arc::new(report);
     let loss = match &report.ending {
         Ending::Abandoned(cause) => Some(format!("worker {} could not run it: {cause}", attempt.worker)),
         _ => None,
@@ -50,7 +53,7 @@ pub async fn report(
         trees::publish(&mut write, &job, &report).await?;
         trees::save_caches(&mut write, &run, &report.caches).await?;
         assessment.store(&mut write, &run).await?;
-        let outcome = outcome(&job, report);
+        let outcome = outcome(&job, &report);
         tracing::info!(run = %run.id, job = job.name, conclusion = %outcome.conclusion, "a job ended");
         job.end(&mut write, &run, outcome).await?;
         advance(&mut write, &service.config, &run).await?;
@@ -58,12 +61,12 @@ pub async fn report(
     Ok(write.commit().await?)
 }
 
-fn outcome(job: &Job, report: Report) -> Outcome {
+fn outcome(job: &Job, report: &Report) -> Outcome {
     let failed_step = report.steps.iter().find(|step| step.fails_job());
     let outcome = match (&report.ending, failed_step) {
         (Ending::Finished, None) => Outcome::new(JobConclusion::Success, None),
         (Ending::Finished, Some(step)) => {
-            Outcome { explained: tests_explain(&report), ..Outcome::new(JobConclusion::Failure, describe(step)) }
+            Outcome { explained: tests_explain(report), ..Outcome::new(JobConclusion::Failure, describe(step)) }
         }
         (Ending::Failed(cause) | Ending::Abandoned(cause), _) => Outcome::new(JobConclusion::Failure, cause.clone()),
         (Ending::CannotStart { toolchain, cause }, _) => Outcome::new(
@@ -75,7 +78,7 @@ fn outcome(job: &Job, report: Report) -> Outcome {
         }
         (Ending::Cancelled, _) => Outcome::new(JobConclusion::Cancelled, job.message.clone()),
     };
-    Outcome { outputs: report.outputs, ..outcome }
+    Outcome { outputs: report.outputs.clone(), ..outcome }
 }
 
 fn describe(step: &StepReport) -> String {

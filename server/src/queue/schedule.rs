@@ -10,7 +10,7 @@ use super::jobs::{self, Job, NewJob, Outcome, Terms};
 use crate::database::Write;
 use crate::planner::Pipeline;
 use crate::runs::LockedRun;
-use crate::{Config, gate, toolchains, triage};
+use crate::{Config, findings, gate, toolchains, triage};
 
 /// Call it in the write that made the change, so that a run with no unfinished job is always a finished run.
 pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Result<()> {
@@ -112,6 +112,13 @@ impl Schedule<'_> {
         let stops_matrix = |job: &&Job| job.has_failed() && job.terms.fail_fast && !job.terms.continue_on_error;
         let failed: Vec<Job> = self.jobs.iter().filter(stops_matrix).cloned().collect();
         for culprit in failed {
+            let is_under_way = |job: &Job| job.is_leg_of_same_matrix(&culprit) && job.conclusion.is_none();
+            // Tests that fail on the base as well must not cost the change its other legs.
+            if !self.jobs.iter().any(is_under_way)
+                || (culprit.explained && !findings::any_blocks(self.write, self.run.id, culprit.id).await?)
+            {
+                continue;
+            }
             let reason = format!("{} failed, and its matrix has fail-fast on.", culprit.name);
             for leg in self.jobs.iter_mut().filter(|job| job.is_leg_of_same_matrix(&culprit)) {
                 leg.cancel(self.write, self.run, &reason).await?;

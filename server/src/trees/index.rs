@@ -8,7 +8,7 @@ use lockstep_store::{Digest, Location, ObjectId};
 use sqlx::AssertSqlSafe;
 
 use crate::Service;
-use crate::database::Millis;
+use crate::database::{Millis, placeholders, rows};
 
 /// Chunks to a statement. Both databases limit its parameters.
 const BATCH: usize = 256;
@@ -72,8 +72,7 @@ pub async fn add(service: &Service, repository: RepositoryId, mut chunks: Vec<(D
     chunks.dedup_by_key(|(digest, _)| *digest);
     let mut write = service.database.write().await?;
     for batch in chunks.chunks(BATCH) {
-        let row = |row| format!("($1, {})", placeholders(2 + row * 4, 4));
-        let rows = (0..batch.len()).map(row).collect::<Vec<_>>().join(", ");
+        let rows = rows(batch.len(), 1, 4);
         let sql = format!(
             "INSERT INTO chunks (repository_id, digest, pack, start_byte, length) VALUES {rows}
              ON CONFLICT (repository_id, digest) DO UPDATE
@@ -134,10 +133,6 @@ pub async fn find_tree(service: &Service, repository: RepositoryId, tree: Digest
     let select = select.bind(repository).bind(tree.to_string());
     let object: Option<Vec<u8>> = select.fetch_optional(&mut *service.database.read().await?).await?;
     object.map(|object| Ok(ObjectId(object[..].try_into()?))).transpose()
-}
-
-fn placeholders(first: usize, count: usize) -> String {
-    (first..first + count).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
 }
 
 /// In the order in which the pack has them.

@@ -1,7 +1,7 @@
 //! Is a failure the change's fault? Each gets a class, and the runs that bear it out. No I/O.
 
 use lockstep_protocol::{Class, EventKind, Finding, FindingKind, RunId, Triage};
-use lockstep_results::{TestResult, name_pattern};
+use lockstep_results::{TestResult, gtest_filter, name_pattern};
 
 use super::Case;
 use super::features::Lost;
@@ -41,11 +41,25 @@ pub fn judge(case: &Case, history: Option<&History>, lost: &Lost, sources: &Sour
             ..case.finding(FindingKind::TestFailure, &test.name, &test.code.to_string(), message)
         })
     };
-    case.failures().filter_map(judge).collect()
+    let findings: Vec<_> = case.failures().filter_map(judge).collect();
+    let has_excuses = findings.iter().any(|finding| !finding.blocking);
+    let other = history.filter(|_| has_excuses).and_then(|history| other_failure(case, history));
+    findings.into_iter().chain(other).collect()
+}
+
+/// The base's failures account for a command that fails only if it failed so at the base too.
+fn other_failure(case: &Case, history: &History) -> Option<Finding> {
+    let exit =
+        case.step.exit.as_ref().filter(|_| history.baseline_steps().iter().all(|old| old.exit != case.step.exit))?;
+    let message = format!(
+        "The command in {} ended with {exit}, which the failing tests did not make it do at the base. See its log.",
+        case.job.name
+    );
+    Some(case.finding(FindingKind::IncompleteTests, &case.step.suite, "exit", message))
 }
 
 fn classify(case: &Case, history: &History, test: &TestResult) -> Verdict {
-    let sightings = history.sightings.get(&test.name).map_or(&[][..], Vec::as_slice);
+    let sightings = history.sightings_of(test);
     let verdict = on_base(case, history, test, sightings)
         .or_else(|| infrastructure(case, test))
         .or_else(|| flaky(history, test, sightings))
@@ -67,7 +81,8 @@ fn classify(case: &Case, history: &History, test: &TestResult) -> Verdict {
 }
 
 fn on_base(case: &Case, history: &History, test: &TestResult, sightings: &[Sighting]) -> Option<Verdict> {
-    let is_same = |old: &TestResult| old.code.is_failure() && old.signature() == test.signature();
+    let is_same =
+        |old: &TestResult| old.code == test.code && (old.output == test.output || old.signature() == test.signature());
     let base = history.baseline_steps().iter().find(|step| step.results(&test.name).iter().any(is_same))?;
     let pushes = sightings.iter().filter(|seen| seen.pull.is_none() && !seen.flaky).count();
     let broken = match pushes > 1 && !sightings.iter().any(|seen| seen.flaky) {
@@ -165,13 +180,14 @@ fn linked(runs: impl Iterator<Item = RunId>) -> Option<Vec<RunId>> {
 
 /// The step's own command, after that of its build stage, narrowed to the one test.
 fn reproduce(case: &Case, test: &TestResult) -> String {
+    let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
     let (variable, filter) = match test.lit_path() {
-        Some(_) => ("LIT_FILTER", name_pattern([test.name.as_str()])),
-        None => ("GTEST_FILTER", test.name.clone()),
+        // Unlike LIT_FILTER, this wins over the command's own --filter.
+        Some(_) => ("LIT_OPTS", quote(&format!("--filter={}", name_pattern([test.name.as_str()])))),
+        None => ("GTEST_FILTER", gtest_filter([test.name.as_str()])),
     };
     let builds = case.build_stages();
     let commands = builds.first().into_iter().map(|build| &build.record).chain([&case.step.record]);
     let commands: Vec<_> = commands.map(|record| record.command.trim()).collect();
-    let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
     format!("{variable}={} bash -ec {}", quote(&filter), quote(&commands.join("\n")))
 }

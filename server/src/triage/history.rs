@@ -6,14 +6,17 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use lockstep_protocol::{EventKind, Finding, RunId, Sha, TestStepId};
 use lockstep_results::{Code, TestResult};
+use sqlx::AssertSqlSafe;
 
 use super::{Case, Step, load_step};
 use crate::Service;
-use crate::database::{Connection, Flag, Write, plain};
+use crate::database::{Connection, Flag, ROWS_AT_ONCE, Write, placeholders, plain, rows};
 use crate::findings::lineage::{self, runs_for_commit};
 use crate::runs::{self, LockedRun};
 
-const SIGHTINGS_READ: i64 = 200;
+/// For all of a step's failures together, and for each. When thousands fail, their past matters little.
+const SIGHTINGS_READ: usize = 5_000;
+const SIGHTINGS_READ_AT_LEAST: usize = 2;
 
 pub struct History {
     pub baseline: Option<Baseline>,
@@ -22,7 +25,7 @@ pub struct History {
     /// Earlier steps on the very same commit and machine.
     pub twins: Vec<Step<'static>>,
     /// For each test that failed, its earlier failures in the same way, newest first.
-    pub sightings: HashMap<String, Vec<Sighting>>,
+    sightings: HashMap<String, Vec<Sighting>>,
     pub has_other_workers: bool,
 }
 
@@ -38,6 +41,8 @@ pub struct Baseline {
 
 #[derive(sqlx::FromRow)]
 pub struct Sighting {
+    test: String,
+    signature: String,
     pub run_id: RunId,
     pub pull: Option<i64>,
     pub author: String,
@@ -107,10 +112,7 @@ impl History {
             twins.push(load_step(connection, id).await?);
         }
 
-        let mut sightings = HashMap::new();
-        for test in case.failures() {
-            sightings.insert(test.name.clone(), sightings_of(connection, case, test).await?);
-        }
+        let sightings = sightings(connection, case).await?;
         let has_other_workers = !sightings.is_empty()
             && peers(peers_where!("worker <> $5 LIMIT 1"))
                 .bind(worker)
@@ -118,6 +120,10 @@ impl History {
                 .await?
                 .is_some();
         Ok(Self { baseline, witness, twins, sightings, has_other_workers })
+    }
+
+    pub fn sightings_of(&self, test: &TestResult) -> &[Sighting] {
+        self.sightings.get(&key(&test.name)).map_or(&[], Vec::as_slice)
     }
 
     pub fn baseline_steps(&self) -> &[Step<'static>] {
@@ -176,15 +182,30 @@ fn configuration(step: &Step) -> String {
 }
 
 /// lit keeps no output of a test that it retried by itself, so such a flake has no signature and matches any.
-async fn sightings_of(connection: &mut Connection, case: &Case<'_>, test: &TestResult) -> Result<Vec<Sighting>> {
-    let select = sqlx::query_as(
-        "SELECT test_steps.run_id, pull, author, worker, flaky
-         FROM failures JOIN test_steps ON test_steps.id = step_id JOIN runs ON runs.id = test_steps.run_id
-         WHERE failures.repository_id = $1 AND configuration = $2 AND test = $3 AND signature IN ($4, '')
-         ORDER BY failures.id DESC LIMIT $5",
-    );
-    let select = select.bind(case.run.repository_id).bind(configuration(case.step)).bind(key(&test.name));
-    Ok(select.bind(test.signature()).bind(SIGHTINGS_READ).fetch_all(connection).await?)
+async fn sightings(connection: &mut Connection, case: &Case<'_>) -> Result<HashMap<String, Vec<Sighting>>> {
+    let mut signatures = HashMap::<String, Vec<String>>::new();
+    case.failures().for_each(|test| signatures.entry(key(&test.name)).or_default().push(test.signature()));
+    let mut found = HashMap::<String, Vec<Sighting>>::new();
+    for batch in Vec::from_iter(signatures.keys()).chunks(ROWS_AT_ONCE) {
+        let sql = format!(
+            "SELECT test, signature, test_steps.run_id, pull, author, worker, flaky
+             FROM failures JOIN test_steps ON test_steps.id = step_id JOIN runs ON runs.id = test_steps.run_id
+             WHERE failures.repository_id = $1 AND configuration = $2 AND test IN ({})
+             ORDER BY failures.id DESC LIMIT $3",
+            placeholders(4, batch.len())
+        );
+        let limit = i64::try_from((SIGHTINGS_READ / signatures.len()).max(SIGHTINGS_READ_AT_LEAST) * batch.len())?;
+        let select = sqlx::query_as(AssertSqlSafe(sql)).bind(case.run.repository_id).bind(configuration(case.step));
+        let select = batch.iter().fold(select.bind(limit), |select, test| select.bind(test.as_str()));
+        let rows: Vec<Sighting> = select.fetch_all(&mut *connection).await?;
+        for seen in rows {
+            if seen.signature.is_empty() || signatures.get(&seen.test).is_some_and(|own| own.contains(&seen.signature))
+            {
+                found.entry(seen.test.clone()).or_default().push(seen);
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// A step's rows in the history: each a test, the signature of a failure of it, and whether that was a flake.
@@ -210,13 +231,17 @@ impl Lessons {
     }
 
     pub(super) async fn store(self, write: &mut Write, run: &LockedRun, id: TestStepId, step: &Step<'_>) -> Result<()> {
-        let configuration = configuration(step);
-        for (test, signature, flaky) in self.0.into_iter().filter(|_| run.about.trusted) {
-            let insert = sqlx::query(
-                "INSERT INTO failures (repository_id, configuration, test, signature, flaky, step_id) VALUES ($1, $2, $3, $4, $5, $6)",
+        let lessons = Vec::from_iter(self.0.into_iter().filter(|_| run.about.trusted));
+        for batch in lessons.chunks(ROWS_AT_ONCE) {
+            let sql = format!(
+                "INSERT INTO failures (repository_id, configuration, step_id, test, signature, flaky) VALUES {}",
+                rows(batch.len(), 3, 3)
             );
-            let insert = insert.bind(run.repository_id).bind(&configuration).bind(key(&test)).bind(signature);
-            insert.bind(Flag::from(flaky)).bind(id).execute(&mut **write).await?;
+            let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(run.repository_id).bind(configuration(step)).bind(id);
+            for (test, signature, flaky) in batch {
+                insert = insert.bind(key(test)).bind(signature).bind(Flag::from(*flaky));
+            }
+            insert.execute(&mut **write).await?;
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ pub struct Step<'a> {
     pub pool: String,
     pub features: Option<Features>,
     pub record: EnvironmentRecord,
+    pub exit: Option<String>,
     /// Sorted by name.
     pub tests: Cow<'a, [TestResult]>,
 }
@@ -40,7 +41,16 @@ impl<'a> Step<'a> {
             libraries: test.linking.libraries.clone(),
         };
         let (suite, pool, features) = (plain(&test.suite), attempt.pool.clone(), test.results.features.clone());
-        Self { run, suite, stage: test.stage, pool, features, record, tests: Cow::Borrowed(&test.results.tests) }
+        Self {
+            run,
+            suite,
+            stage: test.stage,
+            pool,
+            features,
+            record,
+            exit: test.exit.as_deref().map(plain),
+            tests: Cow::Borrowed(&test.results.tests),
+        }
     }
 
     /// The suite, the stage and the pool: a configuration without its devices.
@@ -93,16 +103,26 @@ pub struct NewTestStep {
 }
 
 impl NewTestStep {
-    pub fn new(job: JobId, step: &Step, test: &TestReport) -> Result<Self> {
-        let Step { run, suite, stage, pool, features, record, tests } = step;
+    /// `results` are the step's tests, packed.
+    pub fn new(job: JobId, step: &Step, test: &TestReport, results: Vec<u8>) -> Result<Self> {
+        let Step { run, suite, stage, pool, features, record, exit, tests: _ } = step;
         let (suite, pool, features, record) = (suite.clone(), pool.clone(), features.clone(), record.clone());
         Ok(Self {
-            step: Step { run: *run, suite, stage: *stage, pool, features, record, tests: Cow::Borrowed(&[]) },
+            step: Step {
+                run: *run,
+                suite,
+                stage: *stage,
+                pool,
+                features,
+                record,
+                exit: exit.clone(),
+                tests: Cow::Borrowed(&[]),
+            },
             job,
             index: test.step,
             shard: test.shard,
             counts: test.results.counts(),
-            results: pack(tests)?,
+            results,
             retried: pack(&test.retried)?,
             lessons: Lessons::default(),
             is_aside: false,
@@ -113,8 +133,8 @@ impl NewTestStep {
         let step = &self.step;
         let insert = sqlx::query_scalar(
             "INSERT INTO test_steps (run_id, job_id, step_index, suite, stage, pool, place, selectors, machine, worker,
-                                     shard, features, devices, environment, counts, record, results, retried)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18) RETURNING id",
+                                     shard, features, devices, environment, counts, record, results, retried, failure)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19) RETURNING id",
         )
         .bind(run.id)
         .bind(self.job)
@@ -133,7 +153,7 @@ impl NewTestStep {
         .bind(Json(self.counts))
         .bind(pack(&step.record)?)
         .bind(self.results)
-        .bind(self.retried);
+        .bind(self.retried).bind(&step.exit);
         let id = insert.fetch_one(&mut **write).await?;
         self.lessons.store(write, run, id, step).await
     }
@@ -177,11 +197,12 @@ pub async fn test_steps_of(connection: &mut Connection, run: RunId) -> Result<Ve
 }
 
 pub async fn load_step(connection: &mut Connection, id: TestStepId) -> Result<Step<'static>> {
-    let select =
-        sqlx::query_as("SELECT run_id, suite, stage, pool, features, record, results FROM test_steps WHERE id = $1");
-    let (run, suite, stage, pool, Json(features), Packed(record), Packed(tests)) =
+    let select = sqlx::query_as(
+        "SELECT run_id, suite, stage, pool, features, record, failure, results FROM test_steps WHERE id = $1",
+    );
+    let (run, suite, stage, pool, Json(features), Packed(record), exit, Packed(tests)) =
         select.bind(id).fetch_one(connection).await?;
-    Ok(Step { run, suite, stage, pool, features, record, tests: Cow::Owned(tests) })
+    Ok(Step { run, suite, stage, pool, features, record, exit, tests: Cow::Owned(tests) })
 }
 
 pub async fn record_of(connection: &mut Connection, step: TestStepId) -> Result<Option<(RunId, EnvironmentRecord)>> {

@@ -105,7 +105,8 @@ fn a_table_may_grow_only_at_its_end() {
 
 #[test]
 fn enumerators_and_constants_keep_their_values() {
-    let shifted = ["breaking: B goes from 1 to 2, and the 2 after it shift by as much", "compatible: X is new"];
+    let shifted =
+        ["breaking: B goes from 1 to 2, and those after it shift by as much (2 of them)", "compatible: X is new"];
     check("enum { A, B, C, D };", "enum { A, X, B, C, D };", &shifted);
     check("enum e { A = -1, B };", "enum e { A = -1 };", &["breaking: B is removed"]);
     check(

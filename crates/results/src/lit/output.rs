@@ -41,8 +41,8 @@ pub struct LitOutput {
     pub broken_suites: BTreeSet<String>,
     /// What the first lit call said that gave up before it ran any test. Such a call leaves no report.
     pub aborted: Option<String>,
-    /// A call was left with no test by a filter or a shard, and had been told that this is no error.
-    pub selected_nothing: bool,
+    /// The calls that a filter or a shard left with no test, and that had been told that this is no error.
+    pub empty_selections: usize,
     /// For the caller to set: this is one shard of a suite, and only the others may have tests to execute.
     pub may_run_nothing: bool,
     /// Why `tests` and `counts` can't stand in for a report, even if there is a summary.
@@ -59,7 +59,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
     let mut summaries = Summaries::default();
     let mut roll = Roll::default();
     let mut devices = DeviceListing::default();
-    let (mut aborted, mut selected_nothing) = (None, false);
+    let (mut aborted, mut empty_selections) = (None, 0);
     let mut broken_suites = BTreeSet::new();
     // A test that prints half of another lit's output opens a quote that never ends. That must not hide the
     // real summary, so an open quote is read on the side, and believed if the log ends inside it.
@@ -77,7 +77,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
         }
         roll.read(line.text, &said);
         devices.read(line.text);
-        selected_nothing |= is_empty_selection(line.text);
+        empty_selections += usize::from(is_empty_selection(line.text));
         aborted = aborted.take().or_else(|| last_words(line.text).map(str::to_owned));
         if let Some(suite) = broken_suite(line.text).filter(|_| broken_suites.len() < MAX_BROKEN_SUITES) {
             broken_suites.insert(suite.to_owned());
@@ -102,7 +102,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
         failed: counts.sum(Code::is_failure),
         broken_suites,
         aborted,
-        selected_nothing,
+        empty_selections,
         may_run_nothing: false,
         doubt: roll.doubt.or_else(|| with_open_quote.map(|_| "it ends inside a test's output".to_owned())),
     })
@@ -140,4 +140,11 @@ fn is_lit(program: &str) -> bool {
 fn broken_suite(line: &str) -> Option<&str> {
     let suite = line.strip_prefix("[  FAILED  ] ")?.strip_suffix(": SetUpTestSuite or TearDownTestSuite")?;
     Some(&suite[..suite.floor_char_boundary(1024)])
+}
+
+impl LitOutput {
+    /// The lit calls that began to test.
+    pub fn calls(&self) -> usize {
+        self.summaries + self.unfinished
+    }
 }

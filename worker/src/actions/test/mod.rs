@@ -1,5 +1,6 @@
 //! `lockstep/test`: runs a command, and reports its tests, the features that they probed, and where they ran.
 
+mod ending;
 mod round;
 
 use anyhow::Context;
@@ -9,7 +10,7 @@ use lockstep_results::{Code, StepResults, TestResult};
 use super::{Inputs, fail};
 use crate::job::{Job, StepResult};
 use crate::probe::Question;
-use round::{Choice, Round};
+use round::{Choice, GO_ON, Round};
 
 const MAX_SUITE_BYTES: usize = 200;
 const MAX_RETRIES: u32 = 10;
@@ -29,12 +30,14 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let variables = job.environment.for_step(&job.step.variables);
     let linking = job.ask(&Question::Linking { toolchains, variables }).await?;
 
-    let mut retried = Vec::new();
+    let (mut retried, mut exit) = (Vec::new(), None);
     let (results, verdict) = if let Some(Task::Repeat { test, times, .. }) = job.assignment.task.clone() {
         shard = None;
         repeat(job, inputs, &test, times).await?
     } else {
         let choice = match shard {
+            // Dividing by durations takes that option for itself.
+            Some(shard) if inputs.required("run")?.contains("--filter-out") => Choice::Shard(shard, ShardPlan::Even),
             Some(shard) => Choice::Shard(shard, plan(job, &suite, stage, shard).await?),
             None => Choice::All,
         };
@@ -43,6 +46,7 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
             retry(job, inputs, &mut round, &mut retried).await?;
         }
         let verdict = round.verdict();
+        exit = round.exit;
         (round.results, verdict)
     };
 
@@ -52,7 +56,7 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
     ));
     let (step, command) = (job.report.steps.len(), inputs.required("run")?.to_owned());
-    job.report.tests.push(TestReport { step, suite, stage, shard, command, results, retried, linking });
+    job.report.tests.push(TestReport { step, suite, stage, shard, command, exit, results, retried, linking });
     verdict
 }
 
@@ -73,6 +77,11 @@ async fn retry(job: &mut Job<'_>, inputs: &Inputs, round: &mut Round, retried: &
     let again = Round::run(job, inputs, &Choice::Only(failed)).await?;
     if let Some(cause) = again.results.incomplete {
         job.log.say(&format!("That try does not count: {cause}"));
+        return Ok(());
+    }
+    if again.parts > round.parts {
+        round.results.incomplete =
+            Some(format!("a retry came to tests that the first try had stopped short of; {GO_ON}"));
         return Ok(());
     }
     let tests = &mut round.results.tests;

@@ -1,12 +1,15 @@
 //! One run of a test step's command, and the reading of what it left.
 
+use std::collections::HashSet;
 use std::io::{BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use cap_std::fs::MetadataExt;
 use lockstep_protocol::{Shard, ShardPlan};
-use lockstep_results::{StepResults, name_pattern, read_report, scan_lit_output};
+use lockstep_results::{StepResults, gtest_filter, name_pattern, read_report, scan_lit_output};
 
+use super::ending;
 use crate::actions::selection::Selection;
 use crate::actions::{Inputs, fail};
 use crate::job::{Job, Script, StepError, StepResult};
@@ -14,6 +17,11 @@ use crate::job::{Job, Script, StepError, StepResult};
 /// Each is open while the results are read.
 const MAX_REPORTS: usize = 512;
 const BUFFER_BYTES: usize = 256 << 10;
+
+pub const GO_ON: &str = "put `|| true` after each call that runs tests, since their failures are read from the results";
+
+/// A file as it was last written.
+type Version = (u64, i64, i64);
 
 /// Which tests the command is to run.
 pub enum Choice {
@@ -26,6 +34,8 @@ pub struct Round {
     pub results: StepResults,
     /// Why the command failed, if it did.
     pub exit: Option<String>,
+    /// How many reports or lit calls it came to.
+    pub parts: usize,
 }
 
 impl Round {
@@ -33,9 +43,20 @@ impl Round {
         job.step.round += 1;
         let own_variables = job.step.variables.clone();
         let own_reports = instruct(job, choice, inputs.get("results").is_none())?;
+        let log = inputs.get("log").map(|log| job.space.resolve(log));
+        let matching = |job: &Job<'_>, patterns: &[&str]| {
+            Selection::new(&job.space, patterns.iter().copied(), true)?.files(&job.space)
+        };
+        let patterns: Vec<_> = own_reports.as_deref().into_iter().chain(inputs.lines("results")).collect();
+        // What was there before says nothing of this command.
+        let stale: HashSet<_> =
+            matching(job, &patterns)?.iter().chain(&log).filter_map(|path| version(job, path)).collect();
+        let is_fresh = |job: &Job<'_>, path: &Path| version(job, path).is_none_or(|version| !stale.contains(&version));
+        let next = job.step_file("next-command");
+        let text =
+            ending::watched(inputs.required("run")?, &next).or_else(|_| fail("`run` has a NUL in it".to_owned()))?;
         // With pipefail, so that `lit | tee` can't hide a failure.
-        let script =
-            Script { text: inputs.required("run")?.to_owned(), shell: Some("bash".to_owned()), directory: None };
+        let script = Script { text, shell: Some("bash".to_owned()), directory: None };
         let start = job.log.mark();
         let exit = match job.run_script(&script).await {
             Err(StepError::Failed(cause)) => Some(cause),
@@ -44,7 +65,10 @@ impl Round {
         job.step.variables = own_variables;
 
         let end = job.log.mark();
-        let output: Box<dyn Read + Send> = match inputs.get("log").map(|log| job.space.resolve(log)) {
+        let output: Box<dyn Read + Send> = match log {
+            Some(path) if !is_fresh(job, &path) => {
+                return fail(format!("the command did not write {}, which `log` names", path.display()));
+            }
             Some(path) => {
                 Box::new(job.space.open_file(&path).map_err(|error| StepError::of_file("read", &path, error))?)
             }
@@ -55,9 +79,8 @@ impl Round {
             .log
             .between(std::mem::replace(&mut job.devices.seen_until, end), start)
             .context("cannot read the job's log")?;
-        let patterns = || own_reports.as_deref().into_iter().chain(inputs.lines("results"));
-        let files = open(job, Selection::new(&job.space, patterns(), true)?.files(&job.space)?)?;
-        let (known, is_shard) = (job.devices.listed.clone(), matches!(choice, Choice::Shard(..)));
+        let files = open(job, matching(job, &patterns)?.into_iter().filter(|path| is_fresh(job, path)).collect())?;
+        let (known, is_narrowed) = (job.devices.listed.clone(), !matches!(choice, Choice::All));
         let read = tokio::task::spawn_blocking(move || {
             let earlier = scan_lit_output(BufReader::with_capacity(BUFFER_BYTES, before))
                 .map(|log| log.devices)
@@ -67,26 +90,33 @@ impl Round {
                 .into_iter()
                 .find(|list| !list.is_empty())
                 .unwrap_or_default();
-            (output.devices, output.may_run_nothing) = (listed.clone(), is_shard);
+            (output.devices, output.may_run_nothing) = (listed.clone(), is_narrowed);
+            let parts = files.len().max(output.calls()) + output.empty_selections;
+            let is_empty = is_narrowed && output.empty_selections > 0;
             let reports =
                 files.into_iter().map(|(name, file)| (name, read_report(BufReader::with_capacity(BUFFER_BYTES, file))));
-            std::io::Result::Ok((StepResults::assemble(output, reports.collect()), listed))
+            std::io::Result::Ok((StepResults::assemble(output, reports.collect()), listed, parts, is_empty))
         });
-        let (mut results, listed) = read
+        let (mut results, listed, parts, is_empty) = read
             .await
             .context("reading the results crashed")?
             .or_else(|error| fail(format!("cannot read its output: {error}")))?;
         job.devices.listed = listed;
 
-        for pattern in inputs.lines("results").filter(|line| !line.starts_with('!') && !is_shard) {
-            if Selection::new(&job.space, [pattern].into_iter(), true)?.files(&job.space)?.is_empty() {
-                results.incomplete.get_or_insert_with(|| format!("no report matches {pattern:?} of `results`"));
+        // A lit call that selects nothing writes no report.
+        for pattern in inputs.lines("results").filter(|line| !line.starts_with('!') && !is_empty) {
+            if !matching(job, &[pattern])?.iter().any(|path| is_fresh(job, path)) {
+                results.incomplete = Some(format!("the command wrote no report that matches {pattern:?} of `results`"));
             }
+        }
+        let written = job.space.read_text(&next).unwrap_or_default();
+        if let Some(command) = ending::unreached(&written).filter(|_| results.failures().next().is_some()) {
+            results.incomplete.get_or_insert_with(|| format!("the script stopped before `{command}`; {GO_ON}"));
         }
         if let Some((cause, exit)) = results.incomplete.as_mut().zip(exit.as_ref()) {
             *cause += &format!(" (the command ended with {exit})");
         }
-        Ok(Self { results, exit })
+        Ok(Self { results, exit, parts })
     }
 
     pub fn verdict(&self) -> StepResult {
@@ -111,7 +141,10 @@ fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> StepResu
         given.get("LIT_FILTER_OUT").filter(|own| !own.is_empty()).map(|own| format!("|{own}")).unwrap_or_default();
     let (selecting, gtest) = match choice {
         Choice::All => (Vec::new(), Vec::new()),
-        Choice::Only(names) => (vec![format!("--filter={}", pattern(names))], vec![("GTEST_FILTER", names.join(":"))]),
+        Choice::Only(names) => (
+            vec![format!("--filter={}", pattern(names))],
+            vec![("GTEST_FILTER", gtest_filter(names.iter().map(String::as_str)))],
+        ),
         Choice::Shard(Shard { number, count }, plan) => {
             let options = match plan {
                 // lit's usual order depends on times that each worker has recorded for itself.
@@ -123,12 +156,13 @@ fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> StepResu
             };
             let gtest =
                 vec![("GTEST_TOTAL_SHARDS", count.to_string()), ("GTEST_SHARD_INDEX", (number - 1).to_string())];
-            ([options, vec!["--allow-empty-runs".to_owned()]].concat(), gtest)
+            (options, gtest)
         }
     };
 
     let mut options = Vec::new();
     if !selecting.is_empty() {
+        options.push("--allow-empty-runs".to_owned());
         // In a file, since thousands of names don't fit into a variable.
         let file = job.step_file("lit-options");
         job.space
@@ -151,6 +185,11 @@ fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> StepResu
         job.step.variables.insert("LIT_OPTS".to_owned(), all.trim_start().to_owned());
     }
     Ok(directory.map(|directory| directory.display().to_string()))
+}
+
+fn version(job: &Job<'_>, path: &Path) -> Option<Version> {
+    let metadata = job.space.open_file(path).ok()?.metadata().ok()?;
+    Some((metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
 }
 
 fn open(job: &Job<'_>, paths: Vec<PathBuf>) -> StepResult<Vec<(String, cap_std::fs::File)>> {

@@ -1,6 +1,6 @@
 //! Turns debug information into the model.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use gimli::constants as dw;
 
@@ -17,7 +17,7 @@ pub fn model(entries: &Entries, source: &Source, symbols: &Symbols) -> Result<He
     let mut builder = Builder { entries, source, speller: Speller::new(entries), mentions: HashMap::new() };
     for (line, number) in source.lines.iter().zip(1..) {
         for word in tokens::split(line.text).filter(|token| tokens::is_identifier(token)) {
-            builder.mentions.entry(word).or_default().insert(number);
+            builder.mentions.entry(word).or_default().push(number);
         }
     }
     let mut model = Headers::default();
@@ -57,7 +57,7 @@ struct Builder<'a> {
     source: &'a Source<'a>,
     speller: Speller<'a>,
     /// The lines that have each word. The compiler gives no line for an enumerator or an opaque type.
-    mentions: HashMap<&'a str, BTreeSet<u64>>,
+    mentions: HashMap<&'a str, Vec<u64>>,
 }
 
 impl Builder<'_> {
@@ -66,7 +66,8 @@ impl Builder<'_> {
     }
 
     fn mention(&self, name: &str, from_line: u64) -> Option<Place> {
-        self.source.line(*self.mentions.get(name)?.range(from_line..).next()?)?.place()
+        let lines = self.mentions.get(name)?;
+        self.source.line(*lines.get(lines.partition_point(|line| *line < from_line))?)?.place()
     }
 
     fn layout(&mut self, id: Id, entry: &Entry, place: &Place) -> Result<Option<(Name, Layout)>, HeaderError> {

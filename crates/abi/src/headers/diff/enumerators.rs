@@ -88,7 +88,7 @@ impl<'a> Comparison<'a> {
             change.surface = change.surface.min(self.rules.surface(it.name).max(self.rules.surface(it.holder)));
         }
         if run.len() > 1 {
-            change.message += &format!(", and the {} after it shift by as much", run.len() - 1);
+            change.message += &format!(", and those after it shift by as much ({} of them)", run.len() - 1);
         }
         if let Some(shift) = shift(&run[0]).filter(|_| change.kind == EnumeratorChanged) {
             // Unrelated additions move the values, and lengthen a run that reaches the end.
