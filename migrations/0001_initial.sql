@@ -189,8 +189,8 @@ CREATE TABLE test_steps (
     environment TEXT NOT NULL, -- JSON
     counts      TEXT NOT NULL, -- JSON
     record      BYTEA NOT NULL, -- packed: its worker, image and libraries
-    retried     BYTEA NOT NULL, -- packed
-    results     BYTEA NOT NULL  -- packed
+    retried     BYTEA NOT NULL, -- a table of results, in zstd
+    results     BYTEA NOT NULL  -- the same
 );
 CREATE INDEX test_steps_by_run ON test_steps (run_id);
 CREATE INDEX test_steps_by_configuration ON test_steps (place, selectors, id);

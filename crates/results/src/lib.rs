@@ -8,6 +8,7 @@ mod features;
 mod lit;
 mod report;
 mod step;
+pub mod table;
 mod test_result;
 
 pub use devices::Device;

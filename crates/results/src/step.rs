@@ -11,6 +11,7 @@ const KEEP_LIT_OPTS: &str = "a script that sets LIT_OPTS must append to it";
 pub struct StepResults {
     pub features: Option<Features>,
     /// Sorted by name. A test that several lit calls ran appears once for each.
+    #[serde(with = "crate::table")]
     pub tests: Vec<TestResult>,
     /// Tests that lit's summary counts and nothing names, where its text stands in for a report. None is a failure.
     #[serde(default)]

@@ -21,6 +21,7 @@ const MISSING_FEATURES: [&str; 2] =
     Deserialize,
     strum::Display,
     strum::EnumString,
+    strum::IntoStaticStr,
     strum::VariantArray,
 )]
 #[serde(rename_all = "UPPERCASE")]
@@ -69,7 +70,6 @@ pub struct TestResult {
     pub seconds: Option<f64>,
     /// A failure's output, or why a test is unsupported. Empty for the other codes. At most 4 KiB: of a longer
     /// output, the exit code, the failing command, its first errors and the end are kept.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use lockstep_protocol::{Baseline, Blame, Ending, EventKind, Finding, JobId, Report, Stage, Task};
 
 use super::{baseline, environment, insert};
-use crate::database::{Write, pack};
+use crate::database::Write;
 use crate::queue::{self, Attempt, Job};
 use crate::runs::{self, LockedRun, Run};
 use crate::triage::{self, Case, Lessons, NewTestStep, Step};
@@ -78,7 +78,7 @@ impl Assessor<'_> {
         let (report, mut builds) = (self.report, self.build_stages().await?);
         for (index, test) in report.tests.iter().enumerate() {
             let shared = Arc::clone(report);
-            let packing = tokio::task::spawn_blocking(move || pack(&shared.tests[index].results.tests));
+            let packing = tokio::task::spawn_blocking(move || triage::pack_results(&shared.tests[index].results.tests));
             let (policy, run, job) = (self.policy, &self.run, &self.job);
             let step = Step::new(run.id, attempt, test, &report.steps[test.step]);
             let case = Case { policy, run, job, step: &step, report: test, builds: &builds };

@@ -19,7 +19,7 @@ pub use blame::{blames_of, find_blame, store_blame};
 pub use history::Lessons;
 pub use never_ran::never_ran;
 pub use shards::check_shards;
-pub use test_steps::{NewTestStep, Step, load_step, record_of, results_of, test_steps_of};
+pub use test_steps::{NewTestStep, Step, load_step, pack_results, record_of, results_of, test_steps_of};
 
 use crate::findings::job_finding;
 use crate::http::Routes;

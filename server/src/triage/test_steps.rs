@@ -7,7 +7,7 @@ use anyhow::Result;
 use lockstep_protocol::{
     EnvironmentRecord, JobId, RunId, Shard, Stage, StepEnvironment, StepReport, TestReport, TestStep, TestStepId,
 };
-use lockstep_results::{Code, Device, Features, TestResult};
+use lockstep_results::{Code, Device, Features, TestResult, table};
 use lockstep_store::Digest;
 use serde_json::json;
 
@@ -88,6 +88,14 @@ impl<'a> Step<'a> {
     }
 }
 
+pub fn pack_results(tests: &[TestResult]) -> Result<Vec<u8>> {
+    Ok(zstd::bulk::compress(&table::encode(tests)?, 1)?)
+}
+
+fn unpack_results(packed: &[u8]) -> Result<Vec<TestResult>> {
+    Ok(table::decode(&zstd::decode_all(packed)?)?)
+}
+
 /// A step's row, with its large parts compressed before the write begins.
 pub struct NewTestStep {
     step: Step<'static>,
@@ -123,7 +131,7 @@ impl NewTestStep {
             shard: test.shard,
             counts: test.results.counts(),
             results,
-            retried: pack(&test.retried)?,
+            retried: pack_results(&test.retried)?,
             lessons: Lessons::default(),
             is_aside: false,
         })
@@ -200,9 +208,9 @@ pub async fn load_step(connection: &mut Connection, id: TestStepId) -> Result<St
     let select = sqlx::query_as(
         "SELECT run_id, suite, stage, pool, features, record, failure, results FROM test_steps WHERE id = $1",
     );
-    let (run, suite, stage, pool, Json(features), Packed(record), exit, Packed(tests)) =
+    let (run, suite, stage, pool, Json(features), Packed(record), exit, tests): (_, _, _, _, _, _, _, Vec<u8>) =
         select.bind(id).fetch_one(connection).await?;
-    Ok(Step { run, suite, stage, pool, features, record, exit, tests: Cow::Owned(tests) })
+    Ok(Step { run, suite, stage, pool, features, record, exit, tests: Cow::Owned(unpack_results(&tests)?) })
 }
 
 pub async fn record_of(connection: &mut Connection, step: TestStepId) -> Result<Option<(RunId, EnvironmentRecord)>> {
@@ -220,5 +228,6 @@ pub async fn results_of(
         true => "SELECT run_id, retried FROM test_steps WHERE id = $1",
         false => "SELECT run_id, results FROM test_steps WHERE id = $1",
     });
-    Ok(select.bind(step).fetch_optional(connection).await?.map(|(run, Packed(results))| (run, results)))
+    let row: Option<(RunId, Vec<u8>)> = select.bind(step).fetch_optional(connection).await?;
+    row.map(|(run, results)| Ok((run, unpack_results(&results)?))).transpose()
 }

@@ -9,6 +9,7 @@ mod logs;
 mod reports;
 mod steps;
 mod suite;
+mod table;
 mod text;
 
 use proptest::test_runner::{Config, RngSeed};

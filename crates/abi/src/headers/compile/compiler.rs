@@ -76,7 +76,8 @@ impl Compiler {
     pub fn compile(&self, unit: &str) -> Result<Result<Vec<u8>, String>, HeaderError> {
         fs::write(self.path(UNIT), unit)?;
         let mut command = self.command(self.scratch.path())?;
-        command.args(["-c", "-pipe", "-gdwarf-5", "-fno-eliminate-unused-debug-types", UNIT, "-o", "unit.o"]);
+        command.args(["-c", "-pipe", "-gdwarf-5", "-gno-column-info", "-fno-eliminate-unused-debug-types"]);
+        command.args([UNIT, "-o", "unit.o"]);
         let (status, log) = self.run(command)?;
         Ok(if status.success() { Ok(fs::read(self.path("unit.o"))?) } else { Err(log) })
     }

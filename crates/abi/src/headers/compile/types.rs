@@ -1,7 +1,6 @@
 //! Turns debug information into the model.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use gimli::constants as dw;
 
 use super::declarations::{PROBE, Symbols};
