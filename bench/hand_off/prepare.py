@@ -41,9 +41,10 @@ def toolchain(case: str, root: Path, dpcpp: str) -> None:
 
 def compiled_tests(root: Path, dpcpp: str, count: int) -> None:
     """One real SYCL test, under many names and with a build id for each."""
-    source = "#include <sycl/sycl.hpp>\nint main() { sycl::queue().single_task([] {}).wait(); }\n"
-    command = [f"{dpcpp}/bin/icpx", "-fsycl", "-g", "-x", "c++", "-", "-o", root / "0.out"]
-    subprocess.run(command, input=source.encode(), check=True, env={**os.environ, "LD_LIBRARY_PATH": f"{dpcpp}/lib"})
+    source = Path("test.cpp")
+    source.write_text("#include <sycl/sycl.hpp>\nint main() { sycl::queue().single_task([] {}).wait(); }\n")
+    command = [f"{dpcpp}/bin/icpx", "-fsycl", "-g", source, "-o", root / "0.out"]
+    subprocess.run(command, check=True, env={**os.environ, "LD_LIBRARY_PATH": f"{dpcpp}/lib"})
     binary = (root / "0.out").read_bytes()
     for number in range(1, count):
         (root / f"{number}.out").write_bytes(os.urandom(20) + binary[20:])
