@@ -137,6 +137,8 @@ async fn a_library_that_the_toolchain_has_lost_and_the_machine_supplies_is_a_fin
     );
     assert_eq!(blocking(&world.run(&loses.head()).await), ["environment libplugin.so"]);
     world.gate(&renumbers, "success").await;
+    world.trunk_passes(&world.commit(&[Change::file("twist.sh", "echo 'INPUT(-lc)' > lib/libscript.so")]).await).await;
+    world.gate(&world.open(&[Change::file("NOTES", "A linker script is not lost.")]).await, "success").await;
     world.finish().await;
 }
 

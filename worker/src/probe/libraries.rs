@@ -48,6 +48,8 @@ pub fn resolve(toolchains: &[(String, Toolchain)], variables: &BTreeMap<String, 
     for (name, files) in &search.offered {
         match library_stem(name).filter(|stem| stems.contains(stem)) {
             Some(stem) => copies.entry(stem).or_default().extend(files.iter().filter_map(|file| search.outside(file))),
+            // A toolchain's linker script is not one of its libraries, but no stranger either.
+            None if files.first().and_then(|file| search.outside(file)).is_none() => {}
             None => foreign.extend(files.first().map(|file| (name.clone(), file.display().to_string()))),
         }
     }
