@@ -30,8 +30,7 @@ def write_report(path: str, count: int, passes: str, failing: int) -> None:
 def write_log(path: str, megabytes: int) -> None:
     lines = "".join(f"[{number}/9000] Building CXX object lib/File{number}.cpp.o\n" for number in range(30_000))
     with Path(path).open("w") as log:
-        for _ in range(megabytes):
-            log.write(lines[:999_999] + "\n")
+        log.writelines(lines[:999_999] + "\n" for _ in range(megabytes))
         log.write("lit: lit.cfg.py:1: note: Global features: linux zstd\n")
 
 
