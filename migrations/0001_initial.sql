@@ -79,6 +79,38 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_run ON jobs (run_id);
 
+-- A run's place in a concurrency group.
+CREATE TABLE turns (
+    id            BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    run_id        BIGINT NOT NULL REFERENCES runs (id),
+    name          TEXT NOT NULL, -- the group's
+    holder        TEXT NOT NULL, -- which of the run's jobs share it
+    manner        TEXT NOT NULL, -- JSON
+    state         TEXT NOT NULL,
+    cancelled     TEXT           -- why
+);
+CREATE INDEX turns_by_run ON turns (run_id);
+CREATE INDEX turns_by_group ON turns (repository_id, name);
+
+-- What an image's tag, or another repository's ref, stands for in a run.
+CREATE TABLE pins (
+    run_id BIGINT NOT NULL REFERENCES runs (id),
+    kind   TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    value  TEXT NOT NULL,
+    PRIMARY KEY (run_id, kind, name)
+);
+CREATE INDEX pins_by_name ON pins (kind, name, run_id);
+
+CREATE TABLE schedules (
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    cron          TEXT NOT NULL,   -- JSON
+    time          BIGINT NOT NULL, -- the next that has no run yet
+    due_at        BIGINT NOT NULL, -- later than that after a failure
+    PRIMARY KEY (repository_id, cron)
+);
+
 -- A queued job has a row for each pool that can run it.
 CREATE TABLE queue (
     pool      TEXT NOT NULL,
@@ -107,6 +139,18 @@ CREATE TABLE attempts (
     UNIQUE (job_id, number)
 );
 CREATE INDEX attempts_by_expiry ON attempts (expires_at) WHERE expires_at IS NOT NULL;
+
+-- A job's GITHUB_TOKEN, until it is revoked: that takes the token itself.
+CREATE TABLE job_tokens (
+    id            BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    attempt_id    BIGINT NOT NULL REFERENCES attempts (id),
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    token         TEXT NOT NULL,
+    expires_at    BIGINT NOT NULL,
+    due_at        BIGINT, -- null while the attempt lasts
+    tries         BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX job_tokens_by_attempt ON job_tokens (attempt_id);
 
 CREATE TABLE log_chunks (
     attempt_id BIGINT NOT NULL REFERENCES attempts (id),

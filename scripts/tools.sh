@@ -64,19 +64,48 @@ PYTHON
     export PATH=$lit_home/bin:$PATH
 }
 
-# GitHub's published schemas, against which the tests check the stand-in's traffic.
-need_github_schemas() {
-    local manifests=crates/fake-github/schemas directory
-    directory=$cache/github-schemas-$(cksum <$manifests/package-lock.json | cut -d' ' -f1)
+# need_npm_packages NAME MANIFESTS: installs what that directory's lock file lists, into $node_modules.
+need_npm_packages() {
+    local directory
+    directory=$cache/$1-$(cksum <"$2/package-lock.json" | cut -d' ' -f1)
+    need_package npm command -v npm
     if [ ! -d "$directory" ]; then
-        need_package npm command -v npm
-        echo "Installing GitHub's schemas into $directory" >&2
+        echo "Installing $1 into $directory" >&2
         mkdir -p "$directory.new"
-        cp $manifests/package.json $manifests/package-lock.json "$directory.new"
+        cp "$2/package.json" "$2/package-lock.json" "$directory.new"
         (cd "$directory.new" && npm ci --silent --ignore-scripts --no-audit --no-fund >&2)
         mv "$directory.new" "$directory"
     fi
-    export GITHUB_SCHEMAS=$directory/node_modules
+    node_modules=$directory/node_modules
+}
+
+# GitHub's published schemas, against which the tests check the stand-in's traffic.
+need_github_schemas() {
+    need_npm_packages github-schemas crates/fake-github/schemas
+    export GITHUB_SCHEMAS=$node_modules
+}
+
+# need_podman DIRECTORY: a Podman whose images are in that new directory, and a registry's program for it to pull from.
+need_podman() {
+    [ "$(id -u)" = 0 ] || die "The container tests change users, so they have to be run as root."
+    need_package podman command -v podman
+    need_package runc command -v runc
+    need_package docker-registry command -v docker-registry
+    mkdir "$1"
+    # These work where there is no systemd.
+    cat >"$1/containers.conf" <<'TOML'
+[containers]
+default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+TOML
+    printf '[storage]\ndriver = "overlay"\ngraphroot = "%s/images"\nrunroot = "%s/run"\noptions.overlay.skip_mount_home = "true"\n' \
+        "$1" "$1" >"$1/storage.conf"
+    printf '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n' >"$1/registries.conf"
+    export CONTAINERS_CONF=$1/containers.conf CONTAINERS_STORAGE_CONF=$1/storage.conf
+    export CONTAINERS_REGISTRIES_CONF=$1/registries.conf
 }
 
 # Debian keeps the server's programs off PATH.

@@ -9,6 +9,7 @@ use lockstep_server::Server;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Show {
+    Nothing,
     Jobs,
     JobsAndLogs,
 }
@@ -37,6 +38,7 @@ pub async fn follow(server: &Server, client: &Client, id: RunId, show: Show) -> 
                 }
             }
             if states.insert(job.number, job.state) != Some(job.state)
+                && show != Show::Nothing
                 && let Some(news) = news(job, show)
             {
                 writeln!(std::io::stderr(), "[{}] {news}", job.name)?;

@@ -3,6 +3,7 @@
 mod abi;
 mod check;
 mod demo;
+mod dispatch;
 mod embedded;
 mod eval;
 mod follow;
@@ -41,6 +42,8 @@ enum Command {
     Worker(settings::Source),
     /// Run this repository's HEAD here, with the service's own code
     Run(run::Arguments),
+    /// Start a workflow on a server, for a branch or tag
+    Dispatch(dispatch::Arguments),
     /// Work with the toolchains that a server keeps
     #[command(subcommand)]
     Toolchain(toolchain::Command),
@@ -93,6 +96,7 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Eval(arguments) => eval::main(&arguments),
         Command::Demo(arguments) => block_on("warn", demo::main(arguments)),
         Command::Run(arguments) => block_on("error", run::main(arguments)),
+        Command::Dispatch(arguments) => block_on("error", dispatch::main(arguments)),
         Command::Toolchain(command) => block_on("error", toolchain::main(command)),
         Command::Server(source) => block_on("info,sqlx=warn", server::main(source)),
         Command::Worker(source) => block_on("info", worker::main(source)),

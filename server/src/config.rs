@@ -11,9 +11,10 @@ use lockstep_protocol::Secret;
 use lockstep_store::Digest;
 use serde::Deserialize;
 
-use crate::policy::Surface;
-use crate::{Policy, Retention};
+use crate::policy::Pattern;
+use crate::{Policy, Retention, SecretScope};
 
+pub(crate) const PUBLIC_API: &str = "https://api.github.com";
 const MIN_SECRET_LENGTH: usize = 16;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -33,6 +34,11 @@ pub struct Config {
     /// The first that matches a repository and branch applies. Where none does, nothing runs.
     #[serde(default)]
     pub policy: Vec<Policy>,
+    #[serde(default)]
+    pub secrets: BTreeMap<String, SecretScope>,
+    /// Who may start workflows by hand, by the name that their runs show.
+    #[serde(default)]
+    pub dispatchers: BTreeMap<String, Dispatcher>,
     #[serde(default)]
     pub timing: Timing,
     #[serde(default)]
@@ -60,6 +66,13 @@ pub struct Pool {
     /// Whether each worker keeps a directory for this pool from job to job.
     #[serde(default)]
     pub persistent: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dispatcher {
+    pub token: Secret,
+    pub repositories: Vec<Pattern>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -100,7 +113,7 @@ fn default_listen() -> SocketAddr {
 }
 
 fn default_api_url() -> String {
-    "https://api.github.com".to_owned()
+    PUBLIC_API.to_owned()
 }
 
 impl Default for Timing {
@@ -148,6 +161,8 @@ impl Config {
             github: None,
             pools: BTreeMap::new(),
             policy: Vec::new(),
+            secrets: BTreeMap::new(),
+            dispatchers: BTreeMap::new(),
             timing: Timing::default(),
             limits: Limits::default(),
             retention: Retention::default(),
@@ -157,8 +172,9 @@ impl Config {
     pub(crate) fn validate(&self) -> Result<()> {
         let tokens = self.pools.iter().map(|(name, pool)| (format!("pools.{name}.token"), &pool.token));
         let webhook = self.github.iter().map(|github| ("github.webhook_secret".to_owned(), &github.webhook_secret));
+        let others = self.dispatchers.iter().map(|(name, it)| (format!("dispatchers.{name}.token"), &it.token));
         let mut seen = BTreeMap::new();
-        for (key, secret) in tokens.chain(webhook) {
+        for (key, secret) in tokens.chain(webhook).chain(others) {
             ensure!(
                 secret.expose().len() >= MIN_SECRET_LENGTH,
                 "{key} has fewer than {MIN_SECRET_LENGTH} characters; make one with `openssl rand -hex 32`"
@@ -180,11 +196,12 @@ impl Config {
             );
         }
         for policy in &self.policy {
-            policy.surfaces.iter().try_for_each(Surface::validate)?;
+            policy.validate()?;
             if let Some(pool) = policy.abi_pool.as_ref().filter(|pool| !self.pools.contains_key(*pool)) {
                 bail!("a [[policy]] has the `abi_pool` {pool:?}, which is not one of the [pools]");
             }
         }
+        self.secrets.iter().try_for_each(|(name, scope)| scope.validate(name))?;
         ensure!(self.limits.attempts > 0, "limits.attempts has to be 1 or more");
         let timing = &self.timing;
         for (key, interval) in [
@@ -212,9 +229,15 @@ impl Config {
     }
 
     pub(crate) fn pool_of(&self, token: &str) -> Option<&str> {
-        // Comparing digests tells a timing attack nothing of the token.
-        let given = Digest::of(token.as_bytes());
-        let found = self.pools.iter().find(|(_, pool)| Digest::of(pool.token.expose().as_bytes()) == given);
-        found.map(|(name, _)| name.as_str())
+        self.pools.iter().find(|(_, pool)| is_token(&pool.token, token)).map(|(name, _)| name.as_str())
     }
+
+    pub(crate) fn dispatcher_of(&self, token: &str) -> Option<(&String, &Dispatcher)> {
+        self.dispatchers.iter().find(|(_, dispatcher)| is_token(&dispatcher.token, token))
+    }
+}
+
+/// Comparing digests tells a timing attack nothing of the token.
+fn is_token(token: &Secret, given: &str) -> bool {
+    Digest::of(token.expose().as_bytes()) == Digest::of(given.as_bytes())
 }

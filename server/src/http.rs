@@ -11,7 +11,9 @@ use axum::{Json, Router};
 use lockstep_protocol::ApiError;
 use tower_http::set_header::SetResponseHeaderLayer;
 
-use crate::{Service, abi, history, inbox, logs, pages, queue, source, toolchains, trees, triage};
+use crate::{
+    Service, abi, credentials, history, inbox, logs, pages, pins, planner, queue, source, toolchains, trees, triage,
+};
 
 pub type Routes = Router<Arc<Service>>;
 pub type Shared = State<Arc<Service>>;
@@ -19,6 +21,7 @@ pub type HttpResult<T> = Result<T, HttpError>;
 
 pub fn router(service: Arc<Service>) -> Router {
     let api = queue::routes().merge(logs::routes()).merge(trees::routes()).merge(source::routes());
+    let api = api.merge(credentials::routes()).merge(pins::routes()).merge(planner::routes());
     let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     Router::new()
         .nest(

@@ -4,6 +4,7 @@
 
 mod abi;
 mod config;
+mod credentials;
 mod database;
 mod findings;
 mod gate;
@@ -15,6 +16,7 @@ mod lanes;
 mod logs;
 mod outbox;
 mod pages;
+mod pins;
 mod planner;
 mod policy;
 mod queue;
@@ -22,12 +24,14 @@ mod repositories;
 mod runs;
 mod server;
 mod source;
+mod step_summary;
 mod toolchains;
 mod trees;
 mod triage;
 
-pub use config::{Config, GithubConfig, Limits, Pool, Timing};
-pub use planner::{GroupTrigger, PullTrigger, RunRequest, Trigger};
+pub use config::{Config, Dispatcher, GithubConfig, Limits, Pool, Timing};
+pub use credentials::SecretScope;
+pub use planner::{Cause, GroupTrigger, PullTrigger, RunRequest, Trigger};
 pub use policy::{Policy, Team};
 pub use repositories::Origin;
 pub use server::Server;

@@ -25,6 +25,8 @@ pub struct Origin {
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Repository {
     pub id: RepositoryId,
+    #[sqlx(rename = "origin")]
+    key: String,
     pub name: String,
     pub url: String,
     pub web_url: Option<String>,
@@ -35,6 +37,20 @@ pub struct Repository {
 }
 
 impl Repository {
+    pub fn origin(&self) -> Origin {
+        let Self { key, name, url, web_url, default_branch, private, installation, .. } = self.clone();
+        Origin { key, name, url, web_url, default_branch, private, installation }
+    }
+
+    /// The web address of its GitHub.
+    pub fn host(&self) -> &str {
+        self.web_url.as_deref().and_then(|url| url.rsplitn(3, '/').nth(2)).unwrap_or("https://github.com")
+    }
+
+    pub fn owner(&self) -> &str {
+        self.name.split('/').next().unwrap_or_default()
+    }
+
     pub fn short_name(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or(&self.name)
     }
@@ -77,19 +93,27 @@ pub async fn get(connection: &mut Connection, id: RepositoryId) -> Result<Reposi
     Ok(sqlx::query_as("SELECT * FROM repositories WHERE id = $1").bind(id).fetch_one(connection).await?)
 }
 
-pub async fn public(connection: &mut Connection) -> Result<Vec<Repository>> {
-    Ok(sqlx::query_as("SELECT * FROM repositories WHERE private = 0 ORDER BY name").fetch_all(connection).await?)
+pub async fn all(connection: &mut Connection) -> Result<Vec<Repository>> {
+    Ok(sqlx::query_as("SELECT * FROM repositories ORDER BY name").fetch_all(connection).await?)
 }
 
-/// The public repository of that name or, without one, the only one.
+pub async fn public(connection: &mut Connection) -> Result<Vec<Repository>> {
+    Ok(all(connection).await?.into_iter().filter(|repository| !repository.private).collect())
+}
+
 pub async fn choose_public(connection: &mut Connection, name: Option<&str>) -> HttpResult<Repository> {
-    let all = public(connection).await?;
-    let mut named = all.iter().filter(|repository| name.is_none_or(|name| repository.name.eq_ignore_ascii_case(name)));
+    choose(&public(connection).await?, name, "the server's public repositories")
+}
+
+/// The repository of that name or, without one, the only one.
+pub fn choose(among: &[Repository], name: Option<&str>, described: &str) -> HttpResult<Repository> {
+    let mut named =
+        among.iter().filter(|repository| name.is_none_or(|name| repository.name.eq_ignore_ascii_case(name)));
     if let (Some(repository), None) = (named.next(), named.next()) {
         return Ok(repository.clone());
     }
-    let names: Vec<_> = all.iter().map(|repository| repository.name.as_str()).collect();
-    Err(HttpError::not_found(format!("name one of the server's public repositories: [{}]", names.join(", "))))
+    let names: Vec<_> = among.iter().map(|repository| repository.name.as_str()).collect();
+    Err(HttpError::not_found(format!("name one of {described}: [{}]", names.join(", "))))
 }
 
 /// Keeps two writes from each starting or retiring a run of the same PR. Take it before any run's lock.

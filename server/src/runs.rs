@@ -102,6 +102,13 @@ impl LockedRun {
         Ok(())
     }
 
+    pub async fn set_title(&mut self, write: &mut Write, title: String) -> Result<()> {
+        let update = sqlx::query("UPDATE runs SET title = $2 WHERE id = $1").bind(self.id).bind(plain(&title));
+        update.execute(&mut **write).await?;
+        self.0.about.title = title;
+        Ok(())
+    }
+
     pub async fn set_retired(&mut self, write: &mut Write) -> Result<()> {
         self.0.retired_at.get_or_insert_with(Millis::now);
         let update = sqlx::query("UPDATE runs SET retired_at = $2 WHERE id = $1").bind(self.id).bind(self.retired_at);

@@ -20,7 +20,7 @@ use crate::github::Github;
 use crate::planner::{self, RunRequest};
 use crate::repositories::{self, Origin, Repository};
 use crate::runs::{self, Run};
-use crate::{Config, Policy, http, inbox, outbox, queue, trees};
+use crate::{Config, Policy, credentials, http, inbox, outbox, queue, trees};
 
 pub(crate) struct Service {
     pub config: Config,
@@ -89,6 +89,9 @@ impl Server {
         let mut background = JoinSet::new();
         background.spawn(inbox::process(service.clone()));
         background.spawn(outbox::deliver(service.clone()));
+        background.spawn(queue::usher(service.clone()));
+        background.spawn(planner::keep_time(service.clone()));
+        background.spawn(credentials::revoke_tokens(service.clone()));
         let chores = futures_util::future::join(queue::reap(service.clone()), trees::collect(service.clone()));
         let chores = service.stopping.clone().run_until_cancelled_owned(chores);
         background.spawn(async { _ = chores.await });

@@ -1,4 +1,4 @@
-//! Serves a run's commit to its workers, over git's HTTP protocol: GitHub doesn't have a PR's merge commit.
+//! Serves a run's commits to its workers, over git's HTTP protocol: GitHub doesn't have a PR's merge commit.
 
 use std::io::Read;
 use std::process::Stdio;
@@ -6,12 +6,13 @@ use std::process::Stdio;
 use anyhow::Context;
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use lockstep_git::GitError;
+use lockstep_protocol::Source;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::OnceCell;
 use tokio_util::io::ReaderStream;
@@ -24,7 +25,9 @@ const MAX_REQUEST_BYTES: u64 = 16 << 20;
 const PROTOCOL: (&str, &str) = ("GIT_PROTOCOL", "version=2");
 
 pub fn routes() -> Routes {
-    Router::new().route("/lease/git/info/refs", get(advertise)).route("/lease/git/git-upload-pack", post(upload_pack))
+    Router::new()
+        .route("/lease/git/{source}/info/refs", get(advertise))
+        .route("/lease/git/{source}/git-upload-pack", post(upload_pack))
 }
 
 async fn advertise(State(service): Shared, Leased(caller): Leased) -> HttpResult<Response> {
@@ -42,6 +45,7 @@ async fn advertise(State(service): Shared, Leased(caller): Leased) -> HttpResult
 async fn upload_pack(
     State(service): Shared,
     Leased(caller): Leased,
+    Path(source): Path<Source>,
     headers: HeaderMap,
     body: Bytes,
 ) -> HttpResult<Response> {
@@ -52,7 +56,7 @@ async fn upload_pack(
     } else {
         request.extend(body);
     }
-    let mirror = service.mirrors.open(&caller.repository_id.to_string()).await?;
+    let mirror = service.mirrors.open(&source.mirror(caller.repository_id)).await?;
     let mut git = mirror.git();
     git.args(["upload-pack", "--stateless-rpc"]).arg(mirror.path()).envs([PROTOCOL]);
     let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(GitError::Start)?;

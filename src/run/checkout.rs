@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use lockstep_protocol::{Secret, Sha};
-use lockstep_server::{Origin, PullTrigger, RunRequest, Trigger};
+use lockstep_server::{Cause, Origin, PullTrigger, RunRequest, Trigger};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 pub struct Checkout {
     pub head: Revision,
+    pub is_dry_run: bool,
     root: PathBuf,
     workflow: Option<String>,
     workflow_directory: String,
@@ -43,6 +44,7 @@ impl Checkout {
         };
         Ok(Self {
             head: Revision { commit, branch },
+            is_dry_run: false,
             root,
             workflow,
             workflow_directory: workflow_directory.to_owned(),
@@ -83,15 +85,21 @@ impl Checkout {
             base_branch: base.branch.clone(),
             title,
             author: user(),
+            is_from_fork: false,
         };
         Ok(self.request(Trigger::Pull(trigger), json!({ "action": "opened", "number": 1, "pull_request": pull })))
+    }
+
+    pub fn start(&self, cause: Cause) -> RunRequest {
+        let (git_ref, head) = (format!("refs/heads/{}", self.head.branch), self.head.commit.clone());
+        self.request(Trigger::Start { git_ref, head, cause }, json!({}))
     }
 
     pub fn nothing_to_run(&self) -> anyhow::Error {
         let place = self.workflow.as_ref().unwrap_or(&self.workflow_directory);
         anyhow!(
-            "HEAD has no workflow at {place} that runs on a push to {}; commit one, name another file, \
-             or use --base to run as a pull request",
+            "HEAD has no workflow at {place} that this event starts on {}; commit one, name another file, \
+             or choose another event with --base or --event",
             self.head.branch
         )
     }
@@ -111,15 +119,10 @@ impl Checkout {
         };
         let (key, workflow) = (Secret::random().expose().to_owned(), self.workflow.clone());
         RunRequest {
-            key,
-            origin,
-            git_header: None,
-            actor: user(),
-            trusted: true,
-            trigger,
-            payload,
             workflow,
             rerun: true,
+            is_dry_run: self.is_dry_run,
+            ..RunRequest::new(key, origin, &user(), trigger, payload)
         }
     }
 }

@@ -12,10 +12,10 @@ use crate::world::samples::{BUILD_LOADER, WORKFLOW, demo, loader, workflow};
 use crate::world::{Barrier, Ended, Process, assert_has, lockstep, open_directory};
 
 /// A developer's own checkout.
-struct Project(TempDir);
+pub struct Project(TempDir);
 
 impl Project {
-    fn new(files: &[Change]) -> Self {
+    pub fn new(files: &[Change]) -> Self {
         let project = Self(open_directory());
         std::fs::create_dir(project.path("project")).unwrap();
         project.git("init --quiet --initial-branch=main");
@@ -23,17 +23,17 @@ impl Project {
         project
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn git(&self, arguments: &str) {
+    pub fn git(&self, arguments: &str) {
         let mut git = std::process::Command::new("git");
         git.args(["-c", "user.name=Author", "-c", "user.email=author@example.org", "-c", "commit.gpgsign=false"]);
         assert!(git.args(arguments.split(' ')).current_dir(self.path("project")).status().unwrap().success());
     }
 
-    fn commit(&self, files: &[Change]) {
+    pub fn commit(&self, files: &[Change]) {
         for change in files {
             let Change::Write { path, contents, .. } = change else { unreachable!("these stories remove no file") };
             let path = self.path("project").join(path);
@@ -51,7 +51,7 @@ impl Project {
         command
     }
 
-    async fn lockstep(&self, arguments: &str) -> Ended {
+    pub async fn lockstep(&self, arguments: &str) -> Ended {
         Process::start("lockstep", &mut self.command(arguments)).end().await
     }
 }
@@ -136,7 +136,8 @@ async fn run_streams_the_log_shows_the_host_read_only_and_stops_at_ctrl_c() {
     run.signal(Signal::INT);
     waiting.dies().await;
     let ended = run.end().await;
-    assert_eq!((ended.code, &*ended.stdout), (Some(1), "cancelled  a: It was interrupted.\nCancelled\n"));
+    assert_eq!(ended.code, Some(1));
+    assert_has(&ended.stdout, &["cancelled  a: It was interrupted.\nCancelled\n"]);
 }
 
 #[tokio::test]
@@ -181,12 +182,14 @@ async fn check_and_eval_answer_with_their_exit_status() {
             "stage.yml",
             "on: push\njobs: { a: { runs-on: x, steps: [{ uses: lockstep/test@v1, with: { suite: s, run: x, stage: build_only } }] } }",
         ),
+        Change::file("calls.yml", "on: push\njobs: { a: { uses: ./bad.yml } }"),
         Change::file("contexts.json", "\u{feff}{\"matrix\": {\"pool\": \"cuda\"}}\r\n"),
     ];
     let project = Project::new(&files);
 
     for (arguments, code, output) in [
-        (format!("check {WORKFLOW}"), 0, "warning"),
+        (format!("check {WORKFLOW}"), 0, "note: no step uses a `lockstep/*` action"),
+        ("check calls.yml".to_owned(), 1, "bad.yml:4:12: error"),
         (format!("check {WORKFLOW} bad.yml"), 1, "bad.yml:4:12: error"),
         ("check stage.yml".to_owned(), 1, "build-only"),
         ("check absent.yml".to_owned(), 2, ""),

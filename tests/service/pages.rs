@@ -60,7 +60,7 @@ async fn a_private_repository_runs_and_nothing_of_it_is_shown() {
     for path in ["runs/1", "api/v1/runs/1", "api/v1/attempts/1/log", "api/v1/test-steps/1/results"] {
         assert_eq!(get(&format!("{}/{path}", world.url)).await.0, 404, "{path}");
     }
-    assert_eq!(get(&format!("{}/api/v1/lease/git/info/refs", world.url)).await.0, 401);
+    assert_eq!(get(&format!("{}/api/v1/lease/git/own/info/refs", world.url)).await.0, 401);
     assert!(world.client.runs().await.unwrap().is_empty());
     assert!(!get(&world.url).await.1.contains("unreleased"));
     world.finish().await;

@@ -1,8 +1,10 @@
 //! Steps behave as they do in Actions.
 
+use lockstep_fake_github::Change;
 use lockstep_protocol::StepOutcome::{Cancelled, Failure, Skipped, Success};
 
-use crate::world::samples::pull_workflow;
+use crate::command_line::Project;
+use crate::world::samples::{note, pull_workflow, workflow};
 use crate::world::{Database, World, assert_has, job, jobs};
 
 #[tokio::test]
@@ -82,7 +84,7 @@ async fn checkout_gives_the_depth_and_the_place_that_are_asked_for() {
     let mut world = World::start(Database::Sqlite).await;
     world.add_worker("build", "").await;
     for text in ["one", "two", "three"] {
-        world.commit(&crate::world::samples::note(text)).await;
+        world.commit(&note(text)).await;
     }
     let workflow = pull_workflow(
         "
@@ -98,12 +100,41 @@ async fn checkout_gives_the_depth_and_the_place_that_are_asked_for() {
       - run: echo counts $(for tree in . two in/full; do git -C $tree rev-list --count HEAD; done) $(git -C two diff --name-only HEAD^)",
     );
 
-    let files = ["docs/a/x.md", "docs/b/y.md", "src/z.c"].map(|path| lockstep_fake_github::Change::file(path, ""));
+    let files = ["docs/a/x.md", "docs/b/y.md", "src/z.c"].map(|path| Change::file(path, ""));
 
     let pull = world.try_out(&[&files[..], &[workflow]].concat()).await;
 
     world.gate(&pull, "success").await;
     let sparse = "sparse cone/NOTES cone/docs/a/x.md listed/docs/a/x.md listed/docs/b/y.md\n";
     assert_has(&world.log(&pull.head(), "a").await, &["counts 1 3 6 NOTES\n", sparse]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn checkout_fetches_submodules_and_download_takes_a_pattern() {
+    let world = World::start(Database::Sqlite).await;
+    let library = world.repository.commit("library", "A library", &note("of the library")).await.unwrap();
+    let upload = |name| {
+        format!("run: touch {name}, {{ uses: actions/upload-artifact@v4, with: {{ name: {name}, path: {name} }} }}")
+    };
+    let steps = format!(
+        "{{ uses: actions/checkout@v4, with: {{ submodules: recursive }} }}, {}, {}, {},
+          {{ uses: actions/download-artifact@v4, with: {{ pattern: 'log-*', merge-multiple: true, path: logs }} }},
+          run: echo $(cat library/NOTES; ls logs)",
+        upload("log-a"),
+        upload("log-b"),
+        upload("other"),
+    );
+    let modules = format!("[submodule \"library\"]\npath = library\nurl = {}\n", world.repository.clone_url());
+    let project = Project::new(&[
+        workflow(&format!(" {{ a: {{ runs-on: a, steps: [{steps}] }} }}")),
+        Change::file(".gitmodules", modules),
+    ]);
+    project.git(&format!("update-index --add --cacheinfo 160000,{library},library"));
+    project.git("commit --quiet --message=Submodule");
+
+    let ended = project.lockstep("run").await;
+
+    assert_has(&ended.stderr, &["[a] of the library log-a log-b\n"]);
     world.finish().await;
 }

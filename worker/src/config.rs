@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use globset::Glob;
 use lockstep_protocol::{DEFAULT_STALL_TIMEOUT, Secret};
 use serde::Deserialize;
 
@@ -33,6 +34,9 @@ pub struct Config {
     pub hide: Vec<PathBuf>,
     /// Variables that every job starts with.
     pub env: BTreeMap<String, String>,
+    /// The program that runs JavaScript actions. By default it is the one on the jobs' PATH.
+    pub node: Option<PathBuf>,
+    pub containers: Containers,
     pub cache_size: ByteSize,
     /// How long a step has between SIGINT and SIGKILL. SIGTERM comes after three quarters of it.
     #[serde(with = "humantime_serde")]
@@ -64,6 +68,29 @@ pub struct Mount {
     pub writable: bool,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Containers {
+    /// `podman` or `docker`, or the path of one. Without it, a job that has a `container` fails.
+    pub engine: Option<PathBuf>,
+    /// Patterns of the images that jobs may use, by their full names.
+    pub images: Vec<Glob>,
+    /// Patterns of the options that jobs may ask for besides the harmless ones, as `--name=value`.
+    pub options: Vec<Glob>,
+}
+
+impl Containers {
+    pub(crate) fn is_podman(&self) -> bool {
+        self.engine.as_ref().is_some_and(|program| crate::sandbox::container::Engine::new(program).is_podman)
+    }
+}
+
+impl Default for Containers {
+    fn default() -> Self {
+        Self { engine: None, images: Vec::from_iter(Glob::new("*")), options: Vec::new() }
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         const NOBODY: u32 = 65534;
@@ -80,6 +107,8 @@ impl Default for Config {
             devices: Vec::new(),
             hide: Vec::new(),
             env: BTreeMap::new(),
+            node: None,
+            containers: Containers::default(),
             cache_size: ByteSize::gib(20),
             stop_grace: Duration::from_secs(10),
             stall_timeout: DEFAULT_STALL_TIMEOUT,
@@ -100,11 +129,11 @@ impl Config {
             anyhow::ensure!(!is_missing, "`{key}` is not set; put it in the config file, or in LOCKSTEP_{variable}");
         }
         anyhow::ensure!(self.job_uid != 0, "`job_uid` is 0, which would give jobs root's files; choose another");
-        for path in self.mounts.iter().map(|mount| &mount.path).chain(&self.devices) {
+        for path in self.mounts.iter().map(|mount| &mount.path).chain(&self.devices).chain(&self.node) {
             let is_usable = path.is_absolute() && path.exists();
             anyhow::ensure!(
                 is_usable,
-                "{} is not an absolute path that exists; correct `mounts` or `devices`",
+                "{} is not an absolute path that exists; correct `mounts`, `devices` or `node`",
                 path.display()
             );
         }

@@ -10,12 +10,15 @@ use anyhow::{Context, Result};
 use lockstep_git::Mirrors;
 use lockstep_protocol::{Claim, Client, Secret};
 use lockstep_store::{Cache, Owner, Users};
+use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::sandbox::container::Kit;
+use crate::sandbox::find_program;
 use crate::{Config, Isolation, job};
 
-const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// What all of a worker's jobs share.
 pub(crate) struct Machine {
@@ -29,6 +32,14 @@ pub(crate) struct Machine {
     pub jobs_directory: PathBuf,
     /// Whether a sandbox can have overlays, which takes bubblewrap 0.11 and Linux 5.11.
     pub has_overlays: bool,
+    kit: OnceCell<Kit>,
+}
+
+impl Machine {
+    pub async fn kit(&self) -> Result<&Kit> {
+        let kit = self.kit.get_or_try_init(|| Kit::assemble(self.config.data.join("kit"))).await;
+        kit.context("cannot prepare the worker's program for containers")
+    }
 }
 
 pub struct Worker {
@@ -65,8 +76,15 @@ impl Worker {
         fs::create_dir(&jobs_directory).with_context(|| format!("cannot create {}", jobs_directory.display()))?;
 
         let (mirrors, variables) = (Mirrors::new(config.data.join("git")), variables(&config));
+        let on_path = || find_program("node", variables.get("PATH")?.as_ref());
+        config.node = config.node.or_else(on_path).and_then(|node| node.canonicalize().ok());
+        if config.isolation == Isolation::OwnCode {
+            config.containers.engine =
+                ["podman", "docker"].iter().find_map(|it| find_program(it, &std::env::var_os("PATH")?));
+        }
         let has_overlays = config.isolation != Isolation::None;
-        let mut machine = Machine { config, cache, mirrors, account, variables, jobs_directory, has_overlays };
+        let mut machine =
+            Machine { config, cache, mirrors, account, variables, jobs_directory, has_overlays, kit: OnceCell::new() };
         if job::try_sandbox(&machine).await.is_err() {
             machine.has_overlays = false;
             job::try_sandbox(&machine).await.context(NoSandbox)?;

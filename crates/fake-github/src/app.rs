@@ -115,6 +115,12 @@ impl FakeGithub {
         self.state().tokens.clear();
     }
 
+    /// What a token may do, as `permission: access`. There is nothing for one that has ended.
+    pub fn permissions_of(&self, token: &str) -> Option<Vec<String>> {
+        let describe = |(name, access)| format!("{name}: {}", if access == Access::Write { "write" } else { "read" });
+        Some(self.grant(token)?.permissions.into_iter().map(describe).collect())
+    }
+
     pub(crate) fn issue_token(&self, grant: Grant) -> String {
         // The length and the dots of `ghs_<app id>_<JWT>`, which is opaque to clients.
         let parts = [(); 3].map(|()| BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 128]>()));

@@ -1,7 +1,7 @@
 //! Bare mirrors of git repositories, driven through the git program.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::{Arc, PoisonError};
@@ -96,6 +96,13 @@ impl Mirrors {
     }
 }
 
+/// How much history a fetch brings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Whole,
+    Tip,
+}
+
 pub struct Mirror {
     path: PathBuf,
     fetching: Mutex<()>,
@@ -113,6 +120,28 @@ impl Mirror {
     /// The commit that a revision in the mirror stands for.
     pub async fn commit(&self, revision: &str) -> Result<String, GitError> {
         text(self.git().args(["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])).await
+    }
+
+    /// The contents of these blobs, read by one process.
+    pub async fn blobs(&self, ids: &[&str]) -> Result<Vec<Vec<u8>>, GitError> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut list = tempfile::tempfile().map_err(GitError::Start)?;
+        list.write_all(ids.join("\n").as_bytes()).and_then(|()| list.rewind()).map_err(GitError::Start)?;
+        let output = run(self.git().args(["cat-file", "--batch=%(objectsize)"]).stdin(list)).await?;
+        let mut rest = output.as_slice();
+        // Each is its size on a line, its bytes and a line break.
+        let next = |id: &&str| {
+            let mut blob = || {
+                let size = rest.split_off(..=rest.iter().position(|&byte| byte == b'\n')?)?;
+                let size: usize = str::from_utf8(size).ok()?.trim().parse().ok()?;
+                Some(rest.split_off(..=size)?[..size].to_vec())
+            };
+            blob()
+                .ok_or_else(|| GitError::Failed { action: "cat-file".to_owned(), message: format!("{id} is missing") })
+        };
+        ids.iter().map(next).collect()
     }
 
     /// Another repository's refs of the `kinds` that `git ls-remote` takes, each with its commit.
@@ -135,9 +164,20 @@ impl Mirror {
         header: Option<&str>,
         refspecs: &[String],
     ) -> Result<MutexGuard<'_, ()>, GitError> {
+        self.fetch_to(Depth::Whole, url, header, refspecs).await
+    }
+
+    pub async fn fetch_to(
+        &self,
+        depth: Depth,
+        url: &str,
+        header: Option<&str>,
+        refspecs: &[String],
+    ) -> Result<MutexGuard<'_, ()>, GitError> {
         let alone = self.fetching.lock().await;
         let mut fetch = git(&self.path, header);
-        fetch.args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow", "--", url]);
+        fetch.args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--update-shallow"]);
+        fetch.args((depth == Depth::Tip).then_some("--depth=1")).args(["--", url]);
         // A killed git would leave lock files that fail every later fetch.
         run(fetch.args(refspecs).kill_on_drop(false)).await?;
         Ok(alone)

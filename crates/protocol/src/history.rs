@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AttemptId, AttemptState, Blame, Conclusion, Decision, EventKind, FindingDetail, JobConclusion, JobId, JobState,
-    Publication, RepositoryId, Resolution, RunId, Sha, Shard, Stage, StepEnvironment, StepReport, TestStepId,
+    Pin, Publication, RepositoryId, Resolution, RunId, Sha, Shard, Stage, StepEnvironment, StepReport, TestStepId,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,11 +46,12 @@ pub struct RunDetail {
     pub advice: Option<String>,
     /// Why the run, or one of its workflows, could not start.
     pub problems: Vec<String>,
-    /// Workflow syntax that had no effect.
+    /// What Lockstep does not run of its workflows, and what they go without.
     pub warnings: Vec<String>,
     pub jobs: Vec<JobDetail>,
     pub findings: Vec<FindingDetail>,
     pub baselines: Vec<Baseline>,
+    pub pins: Vec<Pin>,
     pub decisions: Vec<Decision>,
     pub blames: Vec<Blame>,
 }
@@ -63,6 +64,8 @@ pub struct JobDetail {
     pub name: String,
     pub workflow: String,
     pub labels: Vec<String>,
+    /// Its concurrency groups, the outermost first.
+    pub groups: Vec<String>,
     pub state: JobState,
     pub conclusion: Option<JobConclusion>,
     /// Why it did not succeed.
@@ -98,6 +101,26 @@ pub struct ToolchainQuery {
     /// `run:12`, `pr:34`, a branch, a tag or a commit.
     pub of: String,
     pub name: String,
+}
+
+/// Starts a workflow by hand.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dispatch {
+    /// `owner/name`. It may be left out if the token is for one repository.
+    pub repository: Option<String>,
+    /// Its file's name, with or without the ending, or its path.
+    pub workflow: String,
+    /// A branch or a tag.
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+    #[serde(default)]
+    pub inputs: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dispatched {
+    pub run: RunId,
+    pub url: String,
 }
 
 /// All that is on record of where a test step ran.

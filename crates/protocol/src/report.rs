@@ -8,7 +8,7 @@ use lockstep_results::{StepResults, TestResult};
 use lockstep_store::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{CacheEntry, Linking, Publication, Shard, Stage, StepOutcome, Version};
+use crate::{CacheEntry, Level, Linking, Publication, Shard, Stage, StepOutcome, Version};
 
 pub const MAX_REPORT_BYTES: usize = 256 << 20;
 
@@ -79,9 +79,30 @@ pub struct StepReport {
     pub seconds: f64,
     /// What it started with. A step that never started has none.
     pub environment: Option<StepEnvironment>,
+    pub annotations: Vec<Annotation>,
+    /// The Markdown that it wrote to `GITHUB_STEP_SUMMARY`.
+    pub summary: String,
+}
+
+/// What a step printed with `::error`, `::warning` or `::notice`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Annotation {
+    pub level: Level,
+    pub title: String,
+    pub message: String,
+    pub file: Option<String>,
+    /// The first and the last.
+    pub lines: Option<(u32, u32)>,
 }
 
 impl StepReport {
+    /// For a failure that is no process's.
+    pub fn failed(name: String, error: String) -> Self {
+        let (tolerated, skipped_for_failure, seconds, environment, annotations, summary) = Default::default();
+        let (outcome, error) = (StepOutcome::Failure, Some(error));
+        Self { name, outcome, tolerated, skipped_for_failure, error, seconds, environment, annotations, summary }
+    }
+
     pub fn fails_job(&self) -> bool {
         self.outcome == StepOutcome::Failure && !self.tolerated
     }

@@ -35,13 +35,13 @@ macro_rules! words {
 }
 
 words! {
-    EventKind as "snake_case" { PullRequest, MergeGroup, Push }
+    EventKind as "snake_case" { PullRequest, MergeGroup, Push, Schedule, WorkflowDispatch }
 
     /// The gate's answer, from best to worst.
     Conclusion as "snake_case" { Success, ActionRequired, Cancelled, Failure }
 
     JobState as "snake_case" {
-        /// Waits for its matrix's `max-parallel` to let it into the queue.
+        /// Waits for its matrix's `max-parallel`, or its concurrency groups, to let it into the queue.
         Held,
         Queued,
         Running,
@@ -89,8 +89,35 @@ words! {
     /// What the history says of a failing test, from what is likeliest the change's fault to what is least.
     Class as "kebab-case" { New, Unclassified, Infrastructure, Machine, AlsoElsewhere, KnownFlaky, FailingOnBase }
 
+    /// Of a place in a concurrency group.
+    TurnState as "snake_case" { Asked, Waiting, Active, Over }
+
+    PinKind as "snake_case" { Image, Revision }
+
+    /// Which of a repository's two mirrors has a commit: its own, or that of the other repositories that it uses.
+    Source as "snake_case" { Own, Foreign }
+
+    Level as "snake_case" { Error, Warning, Notice }
+
     /// Which commit's headers.
     Version as "snake_case" { Release, Base, Head }
+}
+
+impl EventKind {
+    /// Whether its code is on a branch or tag already, and so has no gate to pass.
+    pub fn is_of_branch(self) -> bool {
+        !matches!(self, Self::PullRequest | Self::MergeGroup)
+    }
+}
+
+impl Source {
+    /// The mirror's name, on a server and on a worker.
+    pub fn mirror(self, repository: crate::RepositoryId) -> String {
+        match self {
+            Self::Own => repository.to_string(),
+            Self::Foreign => format!("{repository}-{self}"),
+        }
+    }
 }
 
 impl FindingKind {

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lockstep_store::Digest;
-use lockstep_workflow::JobSpec;
+use lockstep_workflow::{Contexts, JobSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::{JobId, RepositoryId, Secret, Sha, Version};
 
 /// The most log that one request carries, before compression.
 pub const MAX_LOG_CHUNK_BYTES: usize = 4 << 20;
+
+/// Masking less than this would hide ordinary words and numbers.
+pub const MIN_MASKED_BYTES: usize = 4;
 
 /// What a toolchain is called where a workflow gives it no name.
 pub const DEFAULT_TOOLCHAIN: &str = "default";
@@ -35,8 +38,9 @@ pub struct Assignment {
     pub repository_name: String,
     /// What every job of the run checks out: a PR's merge commit, or the pushed commit.
     pub commit: Sha,
-    /// With all the contexts that the server knows.
     pub spec: JobSpec,
+    /// The run's.
+    pub contexts: Contexts,
     /// What the jobs that this one needs have published, oldest first.
     pub inputs: Vec<Input>,
     /// File name patterns of the libraries whose exports are reported when a toolchain is published.
@@ -46,6 +50,16 @@ pub struct Assignment {
     pub persistent: Option<Persistent>,
     pub task: Option<Task>,
     pub max_log_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Credentials {
+    pub secrets: BTreeMap<String, Secret>,
+    pub token: Option<Secret>,
+    /// The stored secrets that those are made of, which are masked as well.
+    pub parts: Vec<Secret>,
+    /// What was withheld, for the job's log.
+    pub notes: Vec<String>,
 }
 
 /// What Lockstep itself wants of a job.

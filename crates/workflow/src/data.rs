@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::diagnostic::quote;
-use crate::expression::{Evaluator, ExpressionError, Scope, Value};
-use crate::template::Template;
+use crate::expression::{Evaluator, ExpressionError, Scope, Value, unknown};
+use crate::template::{OPENING, Template};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -25,11 +25,31 @@ impl Data {
     }
 
     pub fn is_constant(&self) -> bool {
+        !self.any(|template| !template.is_constant())
+    }
+
+    pub fn reads(&self, context: &str) -> bool {
+        self.any(|template| template.reads(context))
+    }
+
+    fn any(&self, test: impl Fn(&Template) -> bool) -> bool {
+        let mut is_found = false;
+        self.visit(&mut |template| is_found = is_found || test(template));
+        is_found
+    }
+
+    /// Calls `look` with each of its templates.
+    pub fn visit(&self, look: &mut dyn FnMut(&Template)) {
         match self {
-            Self::Null | Self::Flag(_) | Self::Number(_) => true,
-            Self::Text(template) => template.is_constant(),
-            Self::List(items) => items.iter().all(Self::is_constant),
-            Self::Mapping(entries) => entries.values().all(Self::is_constant),
+            Self::Null | Self::Flag(_) | Self::Number(_) => {}
+            Self::Text(template) => look(template),
+            Self::List(items) => items.iter().for_each(|item| item.visit(look)),
+            Self::Mapping(entries) => {
+                for (key, value) in entries {
+                    computed_key(key).and_then(Result::ok).inspect(|key| look(key));
+                    value.visit(look);
+                }
+            }
         }
     }
 
@@ -56,11 +76,48 @@ impl Data {
                 list.into()
             }
             Self::Mapping(entries) => {
-                let entries = entries.iter().map(|(key, value)| Ok((key.clone(), value.json(evaluator)?)));
-                Json::Object(entries.collect::<Result<_, _>>()?)
+                let mut object = serde_json::Map::new();
+                for (key, value) in entries {
+                    match (is_insertion(key), value.json(evaluator)?, computed_key(key)) {
+                        (true, Json::Object(inserted), _) => object.extend(inserted),
+                        (true, other, _) => return Err(not_a_mapping(&other)),
+                        (_, json, Some(computed)) => _ = object.insert(computed?.render(evaluator.scope())?, json),
+                        (_, json, None) => _ = object.insert(key.clone(), json),
+                    }
+                }
+                object.into()
             }
         })
     }
+}
+
+/// The key under which a mapping's entries join those around it.
+pub(crate) fn is_insertion(key: &str) -> bool {
+    key.strip_prefix(OPENING).and_then(|rest| rest.strip_suffix("}}")).is_some_and(|word| word.trim() == "insert")
+}
+
+fn computed_key(key: &str) -> Option<Result<Template, ExpressionError>> {
+    (key.contains(OPENING) && !is_insertion(key)).then(|| key.to_owned().try_into())
+}
+
+fn not_a_mapping(json: &Json) -> ExpressionError {
+    ExpressionError(format!("expected a mapping, but got {}", quote(&json.to_string())))
+}
+
+/// A mapping's values as text.
+pub(crate) fn texts(json: &Json, scope: &Scope) -> Result<IndexMap<String, String>, ExpressionError> {
+    let entries = match json {
+        Json::Object(entries) => entries,
+        Json::String(text) if Evaluator::new(scope).is_unknown(&json.into()) => {
+            return Ok([(unknown::value("more names"), text.clone())].into());
+        }
+        other => return Err(not_a_mapping(other)),
+    };
+    let rendered = entries.iter().map(|(name, json)| match Value::from(json) {
+        value if value.is_primitive() => Ok((name.clone(), value.text().into_owned())),
+        _ => Err(ExpressionError(format!("{} is a list or mapping; make it text with `toJSON`", quote(name)))),
+    });
+    rendered.collect()
 }
 
 /// An `env`, `with` or `outputs` mapping, or one expression that gives a mapping.
@@ -71,7 +128,10 @@ impl Variables {
     /// Renders as exactly these values.
     pub fn literal(values: &IndexMap<String, String>) -> Self {
         Self(Data::Mapping(
-            values.iter().map(|(name, value)| (name.clone(), Data::Text(Template::literal(value)))).collect(),
+            values
+                .iter()
+                .map(|(name, value)| (Template::literal(name).into(), Data::Text(Template::literal(value))))
+                .collect(),
         ))
     }
 
@@ -85,15 +145,7 @@ impl Variables {
     }
 
     pub fn render(&self, scope: &Scope) -> Result<IndexMap<String, String>, ExpressionError> {
-        let entries = match self.0.evaluate(scope)? {
-            Json::Object(entries) => entries,
-            other => return Err(ExpressionError(format!("expected a mapping, but got {}", quote(&other.to_string())))),
-        };
-        let rendered = entries.iter().map(|(name, json)| match Value::from(json) {
-            value if value.is_primitive() => Ok((name.clone(), value.text().into_owned())),
-            _ => Err(ExpressionError(format!("{} is a list or mapping; make it text with `toJSON`", quote(name)))),
-        });
-        rendered.collect()
+        texts(&self.0.evaluate(scope)?, scope)
     }
 }
 

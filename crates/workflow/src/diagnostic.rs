@@ -6,17 +6,21 @@ use serde::{Deserialize, Serialize};
 
 /// The longest piece of the user's text that a message repeats.
 const MAX_QUOTED_CHARS: usize = 120;
+/// With these, a file of one long line full of mistakes can't fill the memory with copies of that line.
+const MAX_DIAGNOSTICS: usize = 1000;
+const MAX_SOURCE_LINE_CHARS: usize = 1000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {
     Error,
     Warning,
+    Note,
 }
 
 /// A message about one place in a workflow. Lines and columns count characters from 1.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub severity: Severity,
     pub path: String,
@@ -78,6 +82,24 @@ impl Problem {
     pub fn in_file(&self, path: &str) -> String {
         format!("{path}:{}:{}: {}", self.at.line, self.at.column, self.message)
     }
+}
+
+pub(crate) fn describe<'a>(
+    severity: Severity,
+    path: &str,
+    source: &str,
+    problems: impl IntoIterator<Item = &'a Problem>,
+) -> Vec<Diagnostic> {
+    let lines = std::cell::LazyCell::new(|| Vec::from_iter(source.lines()));
+    let diagnostic = |Problem { at, message }: &Problem| Diagnostic {
+        severity,
+        path: path.to_owned(),
+        line: at.line,
+        column: at.column,
+        message: message.clone(),
+        source_line: shorten(lines.get(at.line.saturating_sub(1)).unwrap_or(&""), MAX_SOURCE_LINE_CHARS),
+    };
+    problems.into_iter().take(MAX_DIAGNOSTICS).map(diagnostic).collect()
 }
 
 /// Cuts `text` to `limit` characters, the last three of them dots.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 
 use crate::diagnostic::{quote, unknown};
-use crate::expression::{Value, property};
+use crate::expression::{self, Value, property};
 
 const MAX_LEGS: usize = 256;
 /// These two bound the work done before the legs can be counted.
@@ -23,6 +23,12 @@ pub(crate) struct Leg {
 }
 
 impl Leg {
+    /// In a dry run, it stands for all the legs of a matrix that only a real step could give.
+    pub fn unknown() -> Self {
+        let values = expression::unknown::open(Object::new().into()).as_object().cloned().unwrap_or_default();
+        Self { values, label: vec![expression::unknown::value("its legs")] }
+    }
+
     fn new(values: Object) -> Self {
         Self { label: values.values().flat_map(leaves).collect(), values }
     }

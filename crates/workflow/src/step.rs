@@ -1,51 +1,8 @@
-//! What a worker is given to run.
+//! A job's steps, and the actions that are built in.
 
-use std::time::Duration;
-
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Contexts, Scope, Template, Variables};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct JobSpec {
-    /// Only what planning adds: `needs`, `matrix` and `strategy`.
-    pub contexts: Contexts,
-    /// The workflow's variables, then the job's.
-    pub env: IndexMap<String, String>,
-    pub steps: Vec<Step>,
-    pub outputs: Variables,
-    pub timeout: Duration,
-}
-
-/// What can be told of a step that uses a built-in action, before its job runs.
-pub struct Foreseen {
-    /// Without those that depend on the worker or on earlier steps.
-    pub inputs: IndexMap<String, String>,
-    /// If all goes well until then, the step runs, and the job needs it to succeed.
-    pub is_certain: bool,
-}
-
-impl JobSpec {
-    /// The steps that use one of `actions`. `contexts` are those of the run; the job's own are added.
-    pub fn foresee(&self, contexts: &Contexts, actions: &[BuiltIn]) -> Vec<Foreseen> {
-        let foresee = |step: &Step| {
-            let Action::BuiltIn { action, with } = &step.action else { return None };
-            let mut contexts = actions.contains(action).then(|| contexts.clone())?;
-            contexts.extend(self.contexts.clone());
-            let mut env = self.env.clone();
-            contexts.insert("env".to_owned(), serde_json::json!(env));
-            env.extend(step.env.foresee(&Scope::new(&contexts)));
-            contexts.insert("env".to_owned(), serde_json::json!(env));
-            let (scope, condition) = (&Scope::new(&contexts), &step.condition);
-            // An earlier step may export any variable.
-            let runs =
-                !condition.0.needs_running_job() && !condition.0.reads("env") && condition.holds(scope) == Ok(true);
-            Some(Foreseen { inputs: with.foresee(scope), is_certain: runs && step.continue_on_error.is_none() })
-        };
-        self.steps.iter().filter_map(foresee).collect()
-    }
-}
+use crate::{Condition, Reference, Template, Variables};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
@@ -73,6 +30,9 @@ pub enum Action {
     Run { script: Template, shell: Option<Template>, working_directory: Option<Template> },
     /// The names in `with` are in lower case.
     BuiltIn { action: BuiltIn, with: Variables },
+    /// A composite or JavaScript action. `./path` is whatever the workspace has there when the step starts, and
+    /// `$/path` comes from the same commit as the file that names it.
+    Uses { action: Reference, is_in_workspace: bool, with: Variables },
     /// Lockstep's own work, which no workflow can ask for. The job's assignment says what it is.
     Own,
     /// Fails the job with this message, if the step's condition holds.
@@ -122,12 +82,25 @@ impl BuiltIn {
         }
     }
 
+    /// The inputs that Lockstep takes only while they are off.
+    pub fn unsupported_flags(self) -> &'static [&'static str] {
+        if self == Self::Checkout { &["lfs", "fetch-tags"] } else { &[] }
+    }
+
     pub(crate) fn inputs(self) -> Inputs {
         let none = Inputs { required: &[], optional: &[], harmless: &[] };
         match self {
             Self::Checkout => Inputs {
-                optional: &["path", "fetch-depth", "sparse-checkout", "sparse-checkout-cone-mode"],
-                harmless: &["persist-credentials", "clean", "show-progress", "set-safe-directory"],
+                optional: &[
+                    "repository",
+                    "ref",
+                    "path",
+                    "submodules",
+                    "fetch-depth",
+                    "sparse-checkout",
+                    "sparse-checkout-cone-mode",
+                ],
+                harmless: &["persist-credentials", "clean", "show-progress", "set-safe-directory", "filter", "token"],
                 ..none
             },
             Self::UploadArtifact => Inputs {
@@ -135,7 +108,7 @@ impl BuiltIn {
                 optional: &["name", "if-no-files-found", "include-hidden-files", "overwrite"],
                 harmless: &["retention-days", "compression-level"],
             },
-            Self::DownloadArtifact => Inputs { optional: &["name", "path"], ..none },
+            Self::DownloadArtifact => Inputs { optional: &["name", "path", "pattern", "merge-multiple"], ..none },
             Self::PublishToolchain => {
                 Inputs { required: &["path"], optional: &["name", "bin", "lib", "env", "at", "programs"], ..none }
             }

@@ -46,29 +46,24 @@ impl Template {
         if value.is_primitive() { Ok(value.text().into_owned()) } else { Err(self.mismatch("text", &value)) }
     }
 
-    /// The text `true` and `false` count as well, since outputs are always text. An unset value is false.
+    /// In a dry run, an unknown flag is off.
     pub fn flag(&self, scope: &Scope) -> Result<bool, ExpressionError> {
-        let value = self.value(&Evaluator::new(scope))?;
-        match value.folded().trim() {
-            "TRUE" => Ok(true),
-            "FALSE" | "" => Ok(false),
-            _ => Err(self.mismatch("true or false", &value)),
-        }
+        let evaluator = Evaluator::new(scope);
+        let value = self.value(&evaluator)?;
+        value
+            .flag()
+            .or(evaluator.is_unknown(&value).then_some(false))
+            .ok_or_else(|| self.mismatch("true or false", &value))
     }
 
     pub fn minutes(&self, scope: &Scope) -> Result<Duration, ExpressionError> {
-        let value = self.value(&Evaluator::new(scope))?;
-        let minutes = value.number();
+        let evaluator = Evaluator::new(scope);
+        let value = self.value(&evaluator)?;
+        let minutes = if evaluator.is_unknown(&value) { MAX_MINUTES } else { value.number() };
         if minutes > 0.0 && minutes <= MAX_MINUTES && !value.json().is_some_and(Json::is_boolean) {
             return Ok(Duration::from_secs_f64(minutes * 60.0));
         }
         Err(self.mismatch(&format!("a number of minutes above 0 and at most {MAX_MINUTES}"), &value))
-    }
-
-    pub(crate) fn count(&self, scope: &Scope) -> Result<u32, ExpressionError> {
-        let value = self.value(&Evaluator::new(scope))?;
-        let count = value.text().trim().parse().ok().filter(|count| *count > 0);
-        count.ok_or_else(|| self.mismatch("a whole number above 0", &value))
     }
 
     pub(crate) fn parse(source: &str) -> Result<Self, SyntaxError> {
@@ -91,7 +86,7 @@ impl Template {
     }
 
     /// Renders as `text`, even where that looks like an expression.
-    pub(crate) fn literal(text: &str) -> Self {
+    pub fn literal(text: &str) -> Self {
         Self { source: text.replace(OPENING, "${{ '${{' }}").into(), parts: [Part::Text(text.to_owned())].into() }
     }
 
@@ -120,6 +115,17 @@ impl Template {
         expressions.flatten()
     }
 
+    /// The names that it looks up in a context, as in `context.name`.
+    pub(crate) fn properties(&self, context: &str) -> impl Iterator<Item = (Opening, &str)> {
+        self.terms().filter_map(move |(opening, term)| match term {
+            Term::Index(target, key) => match (&**target, &**key) {
+                (Term::Context(name), Term::Literal(key)) if name == context => Some((opening, key.as_str()?)),
+                _ => None,
+            },
+            _ => None,
+        })
+    }
+
     pub(crate) fn is_constant(&self) -> bool {
         self.terms().next().is_none()
     }
@@ -135,7 +141,7 @@ impl Template {
     /// Whether its value depends on the worker or on earlier steps.
     pub(crate) fn needs_running_job(&self) -> bool {
         let hashes_files = self.terms().any(|(_, term)| matches!(term, Term::Call(Function::HashFiles, _)));
-        hashes_files || ["steps", "runner", "job"].iter().any(|context| self.reads(context))
+        hashes_files || ["steps", "runner", "job", "secrets"].iter().any(|context| self.reads(context))
     }
 
     fn mismatch(&self, wanted: &str, found: &Value) -> ExpressionError {
@@ -173,13 +179,29 @@ impl From<Template> for String {
 pub struct Condition(pub(crate) Template);
 
 impl Condition {
-    /// Unless the condition calls a status function, it also requires `success()`.
-    pub fn holds(&self, scope: &Scope) -> Result<bool, ExpressionError> {
-        let reads_status = self.0.terms().any(|(_, term)| matches!(term, Term::Call(it, _) if it.reads_status()));
-        if !reads_status && scope.status != Status::Success {
-            return Ok(false);
+    pub fn always() -> Self {
+        Self::try_from("always()".to_owned()).unwrap_or_default()
+    }
+
+    pub fn source(&self) -> &str {
+        self.0.source()
+    }
+
+    /// Unless the condition calls a status function, it also requires `success()`. There is no answer if it rests
+    /// on what a dry run can't know.
+    pub fn decide(&self, scope: &Scope) -> Result<Option<bool>, ExpressionError> {
+        if !self.reads_status() && scope.status != Status::Success {
+            return Ok(Some(false));
         }
-        Ok(self.0.is_constant() || self.0.value(&Evaluator::new(scope))?.is_truthy())
+        let evaluator = Evaluator::new(scope);
+        match &*self.0.parts {
+            [Part::Expression(_, expression)] => expression.truth(&evaluator),
+            _ => Ok(Some(self.0.is_constant() || self.0.value(&evaluator)?.is_truthy())),
+        }
+    }
+
+    pub(crate) fn reads_status(&self) -> bool {
+        self.0.terms().any(|(_, term)| matches!(term, Term::Call(it, _) if it.reads_status()))
     }
 
     pub(crate) fn parse(source: &str) -> Result<Self, SyntaxError> {

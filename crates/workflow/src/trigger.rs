@@ -1,7 +1,12 @@
 //! Which events start a workflow.
 
-use crate::Workflow;
+use serde_json::{Map, Value as Json};
+
+use crate::call::Interface;
+use crate::diagnostic::Problem;
 use crate::filter::Filter;
+use crate::inputs::{self, Input};
+use crate::{Contexts, Cron, Diagnostic, Scope, Severity, Workflow};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
@@ -19,6 +24,9 @@ pub enum Event<'a> {
         /// `None` if unknown; path filters then pass.
         changed: Option<&'a [String]>,
     },
+    /// With no time, any of the workflow's.
+    Schedule(Option<&'a Cron>),
+    Dispatch,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +34,22 @@ pub(crate) struct Triggers {
     pub pull_request: Option<Trigger>,
     pub merge_group: Option<Trigger>,
     pub push: Option<Trigger>,
+    pub schedule: Vec<Cron>,
+    pub dispatch: Option<Vec<Input>>,
+    pub call: Option<Interface>,
+    /// The events that a pull request would have led to on GitHub, and that Lockstep never has.
+    pub missed: Vec<Problem>,
+}
+
+impl Triggers {
+    pub fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.dispatch.iter().chain(self.call.as_ref().map(|call| &call.inputs)).flatten()
+    }
+
+    /// Whether it tests commits, and is not only called or started by hand.
+    pub fn starts_by_itself(&self) -> bool {
+        [&self.pull_request, &self.merge_group, &self.push].iter().any(|it| it.is_some()) || !self.schedule.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -54,7 +78,23 @@ impl Workflow {
                     None => git_ref.strip_prefix("refs/tags/").is_some_and(|tag| trigger.admits_tag(tag)),
                 }
             }),
+            Event::Schedule(due) => self.triggers.schedule.iter().any(|cron| due.is_none_or(|due| due == cron)),
+            Event::Dispatch => self.triggers.dispatch.is_some(),
         }
+    }
+
+    pub fn schedule(&self) -> &[Cron] {
+        &self.triggers.schedule
+    }
+
+    /// The `inputs` context of a run that is started by hand with these.
+    pub fn dispatch_inputs(&self, given: &Map<String, Json>) -> Result<Json, String> {
+        inputs::resolve(self.triggers.dispatch.as_deref().unwrap_or_default(), given, &Scope::new(&Contexts::new()))
+    }
+
+    /// What a pull request has to be told of a workflow that it doesn't start.
+    pub fn missed_events(&self) -> Vec<Diagnostic> {
+        self.outline.describe(Severity::Warning, &self.triggers.missed)
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use saphyr::Scalar;
-use saphyr_parser::{Event, Marker, Parser, StrInput};
+// Like GitHub, and unlike the standard, it lets a `]` or a quoted line stand as far left as its key.
+use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 use serde_json::Value as Json;
 
 use crate::diagnostic::{Position, Problem, quote};
-use crate::expression::Value;
+use crate::expression::{Value, parse_number};
 
 const MAX_DEPTH: usize = 50;
 const MAX_EXPANDED_MIB: usize = 4;
@@ -65,7 +65,8 @@ impl Node {
 
 pub(crate) fn load(source: &str) -> Result<Node, Problem> {
     let mut loader = Loader { events: Parser::new_from_str(source), anchors: HashMap::new(), bytes: 0, deepest: 0 };
-    let root = loader.node(0)?.ok_or(Problem::new(Position::START, "the file is empty; it needs `on` and `jobs`"))?;
+    let root =
+        loader.node(0)?.ok_or(Problem::new(Position::START, "the file is empty; a workflow needs `on` and `jobs`"))?;
     match loader.node(0)? {
         Some(second) if !second.is_null() => {
             Err(Problem::new(second.at, "a second YAML document starts here; give each workflow its own file"))
@@ -99,35 +100,37 @@ impl Loader<'_> {
         let at = position(&span.start);
         let (bytes_before, deepest_before) = (self.bytes, self.deepest);
         let (anchor, content) = match event {
-            Event::Nothing | Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {
-                return self.node(depth);
-            }
-            Event::StreamEnd | Event::SequenceEnd | Event::MappingEnd => return Ok(None),
-            Event::Alias(anchor) => {
+            Event::StreamEnd { .. } | Event::SequenceEnd { .. } | Event::MappingEnd { .. } => return Ok(None),
+            Event::Alias { anchor_id: anchor, .. } => {
                 let target = self.anchors.get(&anchor).cloned();
                 let target = target.ok_or(Problem::new(at, "this alias is inside the value that it refers to"))?;
                 self.count(at, target.bytes, depth + target.height)?;
                 self.deepest = self.deepest.max(deepest_before);
                 return Ok(Some(target.node));
             }
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar { value: text, style, anchor_id: anchor, tag, .. } => {
                 self.count(at, NODE_BYTES + text.len(), depth)?;
-                let value = match Scalar::parse_from_cow_and_metadata(text.clone(), style, tag.as_ref()) {
-                    Some(Scalar::Null) => Json::Null,
-                    Some(Scalar::Boolean(flag)) => flag.into(),
-                    Some(Scalar::Integer(number)) => number.into(),
-                    Some(Scalar::FloatingPoint(number)) => Value::Number(*number).into_json(),
-                    Some(Scalar::String(text)) => text.into(),
-                    None => return Err(Problem::new(at, format!("{} does not fit its YAML tag", quote(&text)))),
+                let value = match tag.as_ref().map(|tag| tag.core_suffix()) {
+                    None if matches!(style, ScalarStyle::Plain { .. }) => typed(&text).unwrap_or_else(|| text.into()),
+                    None | Some(Some("str")) => text.into(),
+                    Some(Some(_)) => typed(&text)
+                        .ok_or_else(|| Problem::new(at, format!("{} does not fit its YAML tag", quote(&text))))?,
+                    // Or `if: ! cancelled()` would quietly lose its `!`.
+                    Some(None) => {
+                        return Err(Problem::new(at, "YAML takes a leading `!` for a tag; put the value in quotes"));
+                    }
                 };
                 (anchor, Rc::new(Content::Scalar(value)))
             }
-            Event::SequenceStart(anchor, _) => (anchor, Rc::new(Content::List(self.children(at, depth)?))),
-            Event::MappingStart(anchor, _) => {
+            Event::SequenceStart { anchor_id: anchor, .. } => {
+                (anchor, Rc::new(Content::List(self.children(at, depth)?)))
+            }
+            Event::MappingStart { anchor_id: anchor, .. } => {
                 let mut children = self.children(at, depth)?.into_iter();
                 let pairs = std::iter::from_fn(|| children.next().zip(children.next()));
                 (anchor, Rc::new(Content::Mapping(pairs.collect())))
             }
+            _ => return self.node(depth),
         };
         let anchored =
             Anchored { node: Node { at, content }, bytes: self.bytes - bytes_before, height: self.deepest - depth };
@@ -155,6 +158,16 @@ impl Loader<'_> {
         }
         Ok(())
     }
+}
+
+/// By YAML 1.2, in which `on` and `yes` are text.
+fn typed(text: &str) -> Option<Json> {
+    Some(match text {
+        "" | "~" | "null" | "Null" | "NULL" => Json::Null,
+        "true" | "True" | "TRUE" => true.into(),
+        "false" | "False" | "FALSE" => false.into(),
+        _ => Value::Number(parse_number(text).filter(|number| number.is_finite())?).into_json(),
+    })
 }
 
 fn position(marker: &Marker) -> Position {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use lockstep_abi::{Change, ChangeKind, Library, Rules};
-use lockstep_protocol::{EventKind, Finding, FindingKind, Libraries, ToolchainModel, library_stem};
+use lockstep_protocol::{Finding, FindingKind, Libraries, ToolchainModel, library_stem};
 
 use super::{Judgement, Promise, Record, identity};
 use crate::Policy;
@@ -22,7 +22,7 @@ pub fn judge_libraries(
     let unchecked =
         libraries.iter().filter(|(path, _)| baseline.is_none_or(|baseline| was_not_read(&baseline.model, path)));
     let unchecked: Vec<_> = unchecked.map(|(_, library)| library).collect();
-    if (baseline.is_none() || !unchecked.is_empty()) && run.about.event != EventKind::Push {
+    if (baseline.is_none() || !unchecked.is_empty()) && !run.about.event.is_of_branch() {
         judgement.findings.push(no_baseline(run, toolchain, &unchecked));
     }
     let Some(baseline) = baseline else { return judgement };

@@ -68,7 +68,7 @@ impl From<Flag> for bool {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Json<T>(pub T);
 
 impl<T> std::ops::Deref for Json<T> {

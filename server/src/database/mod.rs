@@ -26,6 +26,9 @@ pub enum Topic {
     Outbox,
     Queue,
     Cancellation,
+    Turns,
+    Tokens,
+    Clock,
     Progress,
 }
 

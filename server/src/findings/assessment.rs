@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use lockstep_protocol::{Baseline, Blame, Ending, EventKind, Finding, JobId, Report, Stage, Task};
+use lockstep_protocol::{Baseline, Blame, Ending, Finding, JobId, Report, Stage, Task};
 
 use super::{baseline, environment, insert};
 use crate::database::Write;
@@ -169,7 +169,7 @@ impl Assessor<'_> {
                 self.assessment.baselines.push(found.choice);
             }
             // What was pushed is merged already: there is nothing left to decide.
-            let is_pull = self.run.about.event != EventKind::Push;
+            let is_pull = !self.run.about.event.is_of_branch();
             let of_job =
                 |finding: Finding| Finding { job: Some(self.job.id), blocking: finding.blocking && is_pull, ..finding };
             self.assessment.findings.extend(findings.into_iter().map(of_job));

@@ -1,7 +1,7 @@
 //! The commits before a run's own, among which its baselines are looked for.
 
 use anyhow::Result;
-use lockstep_protocol::{EventKind, Finding, Sha};
+use lockstep_protocol::{Finding, Sha};
 
 use crate::database::{Connection, Json};
 use crate::runs::Run;
@@ -11,9 +11,10 @@ use crate::{Service, planner};
 const MAX_DISTANCE: usize = 1000;
 
 /// The runs that count for commit `$2` of repository `$1`: its own, and the last run of the PR that it merged.
+/// One that was started by hand does not, since its inputs may have had it build anything.
 macro_rules! runs_for_commit {
     () => {
-        "(SELECT id FROM runs WHERE repository_id = $1 AND head_sha = $2 AND event <> 'pull_request'
+        "(SELECT id FROM runs WHERE repository_id = $1 AND head_sha = $2 AND event NOT IN ('pull_request', 'workflow_dispatch')
           UNION SELECT run_id FROM merges WHERE repository_id = $1 AND commit_sha = $2)"
     };
 }
@@ -24,7 +25,7 @@ pub async fn ancestors(service: &Service, run: &Run) -> Result<Vec<Sha>> {
     let mirror = service.mirrors.open(&run.repository_id.to_string()).await?;
     let start = run.about.base_sha.as_ref().unwrap_or(&run.about.head_sha);
     let commits = planner::first_parents(&mirror, start, MAX_DISTANCE).await?;
-    Ok(commits.into_iter().skip(usize::from(run.about.event == EventKind::Push)).collect())
+    Ok(commits.into_iter().skip(usize::from(run.about.event.is_of_branch())).collect())
 }
 
 /// The commits that a baseline at `distance` doesn't have. A merged PR's run was built on that PR's base, which may

@@ -7,7 +7,7 @@ pub mod lineage;
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use lockstep_protocol::{EventKind, Finding, FindingKind, JobId, RunId};
+use lockstep_protocol::{Finding, FindingKind, JobId, RunId};
 use lockstep_store::Digest;
 use sqlx::AssertSqlSafe;
 
@@ -65,7 +65,7 @@ pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) ->
     let mut distinct = IndexMap::<&str, Finding>::new();
     for finding in findings {
         // What was pushed is merged already: there is nothing left to decide.
-        let is_moot = run.about.event == EventKind::Push && finding.kind.asks_for_decision();
+        let is_moot = run.about.event.is_of_branch() && finding.kind.asks_for_decision();
         let blocking = finding.blocking && !is_moot;
         if distinct.get(&*finding.fingerprint).is_none_or(|known| blocking && !known.blocking) {
             distinct.insert(&finding.fingerprint, Finding { blocking, ..finding.clone() });

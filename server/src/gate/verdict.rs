@@ -44,8 +44,12 @@ impl Facts {
             }
         }
 
+        // All that stands in the way is that a newer run took its place in a concurrency group.
+        let was_displaced =
+            |job: &&Job| job.conclusion == Some(JobConclusion::Cancelled) && !job.terms.turns.is_empty();
+        let gave_way = blocking_jobs.iter().any(was_displaced) && !self.jobs.iter().any(Job::has_failed);
         let needs_fix = !self.run.about.problems.is_empty()
-            || !blocking_jobs.is_empty()
+            || !(blocking_jobs.is_empty() || gave_way)
             || blocking.iter().any(|finding| !finding.kind.asks_for_decision());
         let conclusion = if self.run.cancelled.is_some() {
             Some(Conclusion::Cancelled)
@@ -53,6 +57,8 @@ impl Facts {
             None
         } else if needs_fix {
             Some(Conclusion::Failure)
+        } else if gave_way {
+            Some(Conclusion::Cancelled)
         } else if blocking.is_empty() {
             Some(Conclusion::Success)
         } else {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use lockstep_protocol::{Conclusion, Decision, EventKind, Finding, FindingKind, JobConclusion, JobId, Ruling, Waived};
+use lockstep_protocol::{Conclusion, Decision, Finding, FindingKind, JobConclusion, JobId, Ruling, Waived};
 
 use super::Verdict;
 use crate::Policy;
@@ -54,7 +54,7 @@ impl Verdict<'_> {
     /// What to do next, and who can do it.
     pub fn advice(&self, policy: &Policy) -> Option<String> {
         let run = &self.facts.run;
-        if run.cancelled.is_some() || run.about.event == EventKind::Push {
+        if self.conclusion == Some(Conclusion::Cancelled) || run.about.event.is_of_branch() {
             return run.cancelled.clone();
         }
         let mut sentences = Vec::new();

@@ -124,6 +124,10 @@ impl Pull {
         self.state == "open"
     }
 
+    pub fn is_from_fork(&self) -> bool {
+        self.head.repo.as_ref().zip(self.base.repo.as_ref()).is_none_or(|(head, base)| head.id != base.id)
+    }
+
     /// Before the merge, the same field holds GitHub's test merge.
     pub fn merged_as(&self) -> Option<&Sha> {
         self.merge_commit_sha.as_ref().filter(|_| self.merged == Some(true))
@@ -135,6 +139,13 @@ pub struct Side {
     pub sha: Sha,
     #[serde(rename = "ref")]
     pub branch: String,
+    /// There is none once a fork is deleted.
+    repo: Option<Identified>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: i64,
 }
 
 #[derive(Deserialize)]

@@ -3,6 +3,7 @@
 
 mod calls;
 pub mod events;
+mod tokens;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -129,16 +130,26 @@ impl Site {
         path: &str,
         body: Option<Value>,
     ) -> Result<T, GithubError> {
-        let call = || format!("{method} {path}");
-        let failed = |error| GithubError::from_octocrab(call(), error);
-        let request = Request::builder().method(method.clone()).uri(path);
-        let request = self.client.build_request(request, body.as_ref()).map_err(failed)?;
-        let response = self.client.execute(request).await.map_err(failed)?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let text = self.client.body_to_string(response).await.map_err(failed)?;
-        if !status.is_success() {
-            return Err(GithubError::from_status(call(), status, &headers, text.chars().take(500).collect()));
-        }
-        serde_json::from_str(&text).map_err(|error| GithubError::Unavailable { call: call(), cause: error.to_string() })
+        call(&self.client, method, path, body).await
     }
+}
+
+async fn call<T: DeserializeOwned>(
+    client: &Octocrab,
+    method: Method,
+    path: &str,
+    body: Option<Value>,
+) -> Result<T, GithubError> {
+    let call = || format!("{method} {path}");
+    let failed = |error| GithubError::from_octocrab(call(), error);
+    let request = Request::builder().method(method.clone()).uri(path);
+    let request = client.build_request(request, body.as_ref()).map_err(failed)?;
+    let response = client.execute(request).await.map_err(failed)?;
+    let (status, headers) = (response.status(), response.headers().clone());
+    let text = client.body_to_string(response).await.map_err(failed)?;
+    if !status.is_success() {
+        return Err(GithubError::from_status(call(), status, &headers, text.chars().take(500).collect()));
+    }
+    let answer = serde_json::from_str(if status == StatusCode::NO_CONTENT { "null" } else { &text });
+    answer.map_err(|error| GithubError::Unavailable { call: call(), cause: error.to_string() })
 }

@@ -18,7 +18,7 @@ use crate::http::{HttpError, HttpResult};
 use crate::queue::{self, Job};
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
-use crate::{Service, findings, trees, triage};
+use crate::{Service, findings, pins, trees, triage};
 
 pub const PAGE_SIZE: usize = 50;
 
@@ -85,6 +85,7 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
         jobs,
         findings: findings.collect(),
         baselines: findings::baselines_of(connection, id).await?,
+        pins: pins::pins_of(connection, id).await?,
         blames: triage::blames_of(connection, id).await?,
         decisions: facts.decisions.clone(),
     })
@@ -130,6 +131,7 @@ fn job_detail(job: &Job, tests: Vec<TestStep>, publications: Vec<Published>, att
         id: job.key,
         name: job.name,
         workflow: job.workflow,
+        groups: job.terms.turns.iter().map(|turn| turn.group.clone()).collect(),
         labels: job.terms.0.labels,
         state: job.state,
         conclusion: job.conclusion,

@@ -54,6 +54,7 @@ impl Dispatch<'_> {
         payload["pull_request"] = current;
         let trigger = PullTrigger {
             number: event.number,
+            is_from_fork: pull.is_from_fork(),
             action: if event.is_retarget() { "synchronize".to_owned() } else { event.action },
             head: pull.head.sha,
             head_branch: pull.head.branch,
@@ -92,17 +93,9 @@ impl Dispatch<'_> {
     }
 
     async fn plan(&self, trigger: Trigger, payload: serde_json::Value, trusted: bool) -> Result<()> {
-        let request = RunRequest {
-            key: self.delivery.guid.clone(),
-            origin: self.envelope.origin(),
-            git_header: Some(self.site.git_header().await?),
-            actor: login(self.envelope.sender.as_ref()).to_owned(),
-            trusted,
-            trigger,
-            payload,
-            workflow: None,
-            rerun: false,
-        };
+        let (key, actor) = (self.delivery.guid.clone(), login(self.envelope.sender.as_ref()));
+        let request = RunRequest::new(key, self.envelope.origin(), actor, trigger, payload);
+        let request = RunRequest { git_header: Some(self.site.git_header().await?), trusted, ..request };
         match planner::plan(self.service, &request).await {
             // Say so on the commit, or its author would wait for a check that never comes.
             Err(error) if self.delivery.tries + 1 >= TRIES => planner::give_up(self.service, &request, &error).await,

@@ -31,7 +31,7 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
     });
     let details_url = service.run_url(run.id);
     Ok(Check {
-        name: if event == EventKind::Push { "lockstep / branch" } else { "lockstep / gate" }.to_owned(),
+        name: name(event).to_owned(),
         head: head.clone(),
         status: if conclusion.is_some() { "completed" } else { "in_progress" },
         conclusion,
@@ -42,11 +42,25 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
     })
 }
 
+fn name(event: EventKind) -> &'static str {
+    match event {
+        EventKind::PullRequest | EventKind::MergeGroup => "lockstep / gate",
+        EventKind::Push => "lockstep / branch",
+        EventKind::Schedule => "lockstep / schedule",
+        EventKind::WorkflowDispatch => "lockstep / dispatch",
+    }
+}
+
 /// One commit can head several PRs, or be pushed to several branches, and has one check for all of them.
 /// `runs` are newest first.
 fn worst(runs: &[Run]) -> Option<&Run> {
     let is_newest_of_its_kind = |run: &&Run| {
-        let same = |other: &&Run| (other.about.pull, &other.about.branch) == (run.about.pull, &run.about.branch);
+        // The title of a run that no commit announced says which workflows it has.
+        let is_announced = !matches!(run.about.event, EventKind::Schedule | EventKind::WorkflowDispatch);
+        let same = |other: &&Run| {
+            (other.about.pull, &other.about.branch) == (run.about.pull, &run.about.branch)
+                && (is_announced || other.about.title == run.about.title)
+        };
         runs.iter().find(same).is_some_and(|newest| newest.id == run.id)
     };
     // Not knowing yet is worse than a pass, and better than any other answer.
@@ -84,8 +98,7 @@ fn summary(service: &Service, verdict: &Verdict, policy: &Policy, baselines: &[B
     document.section("Jobs that block the merge", failed);
     abi_tables(&mut document, verdict);
     let others = verdict.blocking.iter().copied().filter(|finding| finding.abi.is_none());
-    document
-        .findings(if about.event == EventKind::Push { "Findings" } else { "Findings that block the merge" }, others);
+    document.findings(if about.event.is_of_branch() { "Findings" } else { "Findings that block the merge" }, others);
     let why = |decision: &Decision| {
         let (actor, deed) = (code(&decision.actor), text(&describe_decision(decision)));
         format!("{actor} {deed} (decision {}): {}", decision.id, code(&decision.reason))
@@ -94,7 +107,7 @@ fn summary(service: &Service, verdict: &Verdict, policy: &Policy, baselines: &[B
     let jobs = verdict.excused_jobs.iter().map(|(job, decision)| format!("{}: {}", code(&job.name), why(decision)));
     document.section("Excused, not passed", jobs.chain(findings));
     document.findings("For information", verdict.facts.findings.iter().filter(|finding| !finding.blocking));
-    document.section("Workflow syntax that Lockstep does not run", about.warnings.iter().map(|warning| code(warning)));
+    document.section("Notes on the workflows", about.warnings.iter().map(|warning| code(warning)));
 
     if let (Some(base), Some(commit), EventKind::PullRequest) = (&about.base_sha, &about.commit_sha, about.event) {
         let (head, base, commit, branch) = (about.head_sha.short(), base.short(), commit.short(), code(&about.branch));

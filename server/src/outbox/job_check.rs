@@ -1,16 +1,18 @@
 //! A job's own check.
 
 use anyhow::Result;
-use lockstep_protocol::{Finding, JobConclusion, JobId, JobState, StepOutcome, Task, TestStep};
+use lockstep_protocol::{Finding, JobConclusion, JobId, JobState, Level, StepOutcome, StepReport, Task, TestStep};
 
 use super::markdown::{Document, block, code, text};
 use crate::gate::{Facts, count};
 use crate::github::{Annotation, Check};
 use crate::queue::{self, Attempt, Job};
-use crate::{Service, abi, logs, repositories, runs, triage};
+use crate::{Service, abi, logs, repositories, runs, step_summary, triage};
 
 /// All that one call can carry.
 const MAX_ANNOTATIONS: usize = 50;
+/// What one step may take of the check. The run's page has all of it.
+const MAX_SUMMARY_BYTES: usize = 16_000;
 const LOG_TAIL_BYTES: i64 = 4_000;
 
 pub async fn load(service: &Service, job: JobId) -> Result<Check> {
@@ -53,6 +55,10 @@ pub async fn load(service: &Service, job: JobId) -> Result<Check> {
         document.section("Tests", tests.iter().filter(|step| step.job == job.id).map(describe_tests));
     }
     if let Some(last) = attempts.last() {
+        let own = || last.steps.iter().flat_map(|step| &step.annotations);
+        annotations.extend(own().filter_map(own_annotation).take(MAX_ANNOTATIONS - annotations.len()));
+        document.section("Messages", own().map(describe_message));
+        last.steps.iter().for_each(|step| add_summary(&mut document, step));
         document.section(
             "Steps",
             last.steps.iter().map(|step| match step.outcome {
@@ -108,6 +114,42 @@ fn describe_tests(step: &TestStep) -> String {
 fn describe_attempt(attempt: &Attempt) -> String {
     let loss = attempt.message.as_ref().map(|cause| format!(", lost: {}", text(cause))).unwrap_or_default();
     format!("Attempt {} on {} of pool {}{loss}", attempt.number, code(&attempt.worker), code(&attempt.pool))
+}
+
+fn add_summary(document: &mut Document, step: &StepReport) {
+    if !step.summary.is_empty() {
+        document.paragraph(&format!("### Summary of {}", code(&step.name)));
+        let shown = &step.summary[..step.summary.floor_char_boundary(MAX_SUMMARY_BYTES)];
+        document.paragraph(&step_summary::to_html(shown));
+        if shown.len() < step.summary.len() {
+            document.paragraph("The rest is on the job's page.");
+        }
+    }
+}
+
+fn describe_message(said: &lockstep_protocol::Annotation) -> String {
+    let place = said.file.as_ref().map(|file| format!(" in {}", code(file))).unwrap_or_default();
+    format!("**{}**{place}: {}", said.level, text(format!("{}: {}", said.title, said.message).trim_start_matches(": ")))
+}
+
+fn own_annotation(said: &lockstep_protocol::Annotation) -> Option<Annotation> {
+    let (first, last) = said.lines.unwrap_or_default();
+    Some(Annotation {
+        path: said.file.clone()?,
+        start_line: first.max(1),
+        end_line: last.max(first).max(1),
+        annotation_level: match said.level {
+            Level::Error => "failure",
+            Level::Warning => "warning",
+            Level::Notice => "notice",
+        },
+        title: said.title.chars().take(200).collect(),
+        message: if said.message.is_empty() {
+            said.level.to_string()
+        } else {
+            said.message.chars().take(8_000).collect()
+        },
+    })
 }
 
 fn annotation(finding: &Finding) -> Option<Annotation> {

@@ -2,15 +2,20 @@ use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
 use lockstep_protocol::{Attempt, Content, JobDetail, Published, StepOutcome, StepReport, TestStep};
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, html};
 
 use super::{badge, duration, seconds, time};
+use crate::step_summary;
 
 pub fn render(job: &JobDetail) -> Markup {
     html! {
         section.job id={ "job-" (job.number) } {
             h3 { (job.conclusion.map_or_else(|| badge(job.state), badge)) " " (job.name) }
-            p.quiet { (job.workflow) @if !job.labels.is_empty() { " · runs on " (job.labels.join(", ")) } }
+            p.quiet {
+                (job.workflow)
+                @if !job.labels.is_empty() { " · runs on " (job.labels.join(", ")) }
+                @for group in &job.groups { " · in the concurrency group " code { (group) } }
+            }
             @if let Some(message) = &job.message { p.message { (message) } }
             @for attempt in &job.attempts { (attempt_block(attempt)) }
             @for step in &job.tests { (test_block(step)) }
@@ -57,6 +62,16 @@ fn step_row(step: &StepReport) -> Markup {
                     None => (step.name),
                 }
                 @if let Some(error) = &step.error { div.message { (error) } }
+                @for said in &step.annotations {
+                    div.message {
+                        strong { (said.level) } " "
+                        @if let Some(file) = &said.file { code { (file) @if let Some((line, _)) = said.lines { ":" (line) } } " " }
+                        (said.title) " " (said.message)
+                    }
+                }
+                @if !step.summary.is_empty() {
+                    details open { summary { "Summary" } (PreEscaped(step_summary::to_html(&step.summary))) }
+                }
             }
             td.number { @if step.outcome != StepOutcome::Skipped { (seconds(step.seconds)) } }
         }

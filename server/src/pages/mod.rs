@@ -108,6 +108,8 @@ fn event(run: &RunSummary) -> Markup {
         @match run.pull {
             Some(pull) if run.event == EventKind::MergeGroup => { "PR #" (pull) " in the merge queue of " }
             Some(pull) => { "PR #" (pull) " into " }
+            None if run.event == EventKind::Schedule => "Scheduled on ",
+            None if run.event == EventKind::WorkflowDispatch => "Started by hand on ",
             None => "Push to ",
         }
         code { (run.branch) }

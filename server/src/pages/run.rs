@@ -29,6 +29,7 @@ pub fn render(run: &RunDetail) -> Markup {
             @if let Some(commit) = summary.commit.as_ref().filter(|commit| **commit != summary.head) {
                 dt { "Tested merge" } dd { code { (commit) } }
             }
+            @for pin in &run.pins { dt { "Pinned " (pin.kind) } dd { code { (pin.name) } " is " code { (pin.value) } } }
             @for baseline in &run.baselines {
                 dt { "Baseline" }
                 dd {
@@ -53,7 +54,7 @@ pub fn render(run: &RunDetail) -> Markup {
             ul { @for decision in &run.decisions { (decision_item(decision)) } }
         }
         @if !run.warnings.is_empty() {
-            h2 { "Workflow syntax that Lockstep does not run" }
+            h2 { "Notes on the workflows" }
             pre { (run.warnings.join("\n")) }
         }
         @if !run.jobs.is_empty() {

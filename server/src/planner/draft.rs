@@ -1,26 +1,35 @@
 //! Works out what a run is to be, before the write that stores it.
 
 use anyhow::Result;
-use lockstep_protocol::Finding;
+use lockstep_protocol::{Finding, Pin};
+use lockstep_workflow::Workflow;
+use serde_json::{Value, json};
 
-use super::pipeline::{Selection, WorkflowFile};
-use super::{RunRequest, Trigger, revisions};
+use super::files::Files;
+use super::pipeline::{Pipeline, Selection};
+use super::{Cause, Refusal, RunRequest, Trigger, clock, revisions};
 use crate::abi::{self, HeaderCheck};
 use crate::database::Json;
+use crate::pins::Fetcher;
 use crate::repositories::Repository;
 use crate::runs::About;
 use crate::{Policy, Service, findings};
 
 pub struct Draft<'a> {
     pub about: About,
-    pub workflows: Vec<WorkflowFile>,
+    /// Its contexts are filled in when the run has its id.
+    pub pipeline: Pipeline,
+    pub workflows: Vec<Workflow>,
+    pub inputs: Value,
+    pub pins: Vec<Pin>,
     pub findings: Vec<Finding>,
     pub header_checks: Vec<HeaderCheck<'a>>,
 }
 
 impl Draft<'_> {
     pub fn new(about: About) -> Self {
-        Self { about, workflows: Vec::new(), findings: Vec::new(), header_checks: Vec::new() }
+        let (pipeline, workflows, pins, findings, header_checks) = Default::default();
+        Self { about, pipeline, workflows, inputs: json!({}), pins, findings, header_checks }
     }
 }
 
@@ -33,12 +42,13 @@ pub async fn draft<'a>(
     is_tested: bool,
 ) -> Result<Option<Draft<'a>>> {
     let mirror = service.mirrors.open(&repository.id.to_string()).await?;
-    let is_push = matches!(request.trigger, Trigger::Push { .. });
-    let release = async { if is_push { Ok(None) } else { abi::last_release(&mirror, policy, request).await } };
+    let about = request.about();
+    let is_of_branch = about.event.is_of_branch();
+    let release = async { if is_of_branch { Ok(None) } else { abi::last_release(&mirror, policy, request).await } };
     let (pinned, release) = tokio::join!(revisions::pin(&mirror, request), release);
     let pinned = pinned?;
     let mut draft =
-        Draft::new(About { head_sha: pinned.head, base_sha: pinned.base, release: Json(release?), ..request.about() });
+        Draft::new(About { head_sha: pinned.head, base_sha: pinned.base, release: Json(release?), ..about });
     let commit = match pinned.commit {
         Ok(commit) => commit,
         Err(_) if is_tested => return Ok(None),
@@ -48,15 +58,21 @@ pub async fn draft<'a>(
         }
     };
 
-    let place = request.workflow.clone().unwrap_or_else(|| format!("{}/", policy.workflow_directory()));
-    let files = revisions::workflow_files(&mirror, &commit, &place).await?;
-    if files.is_empty() && !is_push {
-        let remedy = "Add one, or set `workflows` in the server's policy";
-        draft.about.problems.0.push(format!("There is no workflow in {place}, so nothing was tested. {remedy}."));
+    let mut files = Files::read(Fetcher { service, repository, policy }, &commit, request.workflow.as_deref()).await?;
+    if files.roots.is_empty() && !is_of_branch {
+        let (place, remedy) = (policy.workflow_directory(), "Add one, or set `workflows` in the server's policy");
+        draft.about.problems.0.push(format!("There is no workflow in {place}/, so nothing was tested. {remedy}."));
+    }
+    if request.workflow.is_none() && draft.about.git_ref == format!("refs/heads/{}", repository.default_branch) {
+        let workflows = files.roots.iter().filter_map(|root| files.library.get(root).ok());
+        clock::set_schedule(service, repository, workflows.flat_map(Workflow::schedule).cloned().collect()).await?;
     }
     let paths: Option<Vec<_>> =
         pinned.changes.as_ref().map(|all| all.iter().map(|change| change.path.clone()).collect());
-    let selection = Selection::of(files, &request.trigger, paths.as_deref());
+    let selection = Selection::of(&mut files, &request.trigger, paths.as_deref()).await?;
+    if let Trigger::Start { cause: Cause::Dispatch(given), .. } = &request.trigger {
+        draft.inputs = dispatch_inputs(&files, &selection, request, given).map_err(Refusal)?;
+    }
     if is_tested && !selection.is_asked_for {
         return Ok(None);
     }
@@ -64,20 +80,42 @@ pub async fn draft<'a>(
         draft.header_checks =
             abi::plan_header_checks(&mirror, policy, request, &draft.about, (&before, &commit), &paths).await?;
     }
-    if is_push && selection.workflows.is_empty() && selection.problems.is_empty() && draft.header_checks.is_empty() {
+    if is_of_branch && selection.workflows.is_empty() && selection.problems.is_empty() && draft.header_checks.is_empty()
+    {
         return Ok(None);
     }
 
-    for change in pinned.changes.iter().flatten().filter(|_| !is_push) {
+    for change in pinned.changes.iter().flatten().filter(|_| !is_of_branch) {
         let changed = |owners| findings::pipeline_changed(&change.path, &change.new_state, owners);
-        draft.findings.extend(policy.protection(&change.path).map(changed));
+        // A called workflow or a local action is as much the pipeline as the file that uses it, wherever it lies.
+        let protection = policy.protection(&change.path).or(selection.paths.contains(&change.path).then_some(None));
+        draft.findings.extend(protection.map(changed));
     }
-    if !matches!(request.trigger, Trigger::Pull(_)) {
-        draft.about.title = revisions::subject(&mirror, &commit).await?;
+    match request.trigger {
+        Trigger::Pull(_) => {}
+        Trigger::Start { .. } => {
+            draft.about.title = Vec::from_iter(selection.workflows.iter().map(|it| &*it.name)).join(", ")
+        }
+        _ => draft.about.title = revisions::subject(&mirror, &commit).await?,
     }
     draft.about.commit_sha = Some(commit);
     draft.about.problems.0.extend(selection.problems);
-    draft.about.warnings.0 = selection.warnings;
-    draft.workflows = selection.workflows;
-    Ok(Some(draft))
+    draft.about.warnings.0.extend(selection.warnings);
+    Ok(Some(Draft { pipeline: selection.pipeline, workflows: selection.workflows, pins: files.pins(), ..draft }))
+}
+
+fn dispatch_inputs(
+    files: &Files,
+    selection: &Selection,
+    request: &RunRequest,
+    given: &serde_json::Map<String, Value>,
+) -> Result<Value, String> {
+    let (name, branch) = (request.workflow.as_deref().unwrap_or_default(), request.trigger.branch());
+    match (&files.roots[..], &selection.workflows[..], selection.problems.first()) {
+        ([], ..) => Err(format!("{branch} has no workflow {name:?}; give its file's name")),
+        ([_], [workflow], _) => workflow.dispatch_inputs(given).map_err(|cause| format!("{}: {cause}", workflow.path)),
+        ([_], _, Some(problem)) => Err(problem.clone()),
+        ([file], ..) => Err(format!("{file} on {branch} lacks `workflow_dispatch` in its `on`")),
+        _ => Err(format!("{branch} has more than one workflow {name:?}; give its file's whole name")),
+    }
 }

@@ -1,23 +1,30 @@
 //! Turns an event into a run: pins its commits, reads its workflows and queues its first jobs. It needs a git URL
 //! and no GitHub.
 
+mod clock;
+mod contexts;
 mod draft;
+mod files;
 mod pipeline;
 mod request;
 mod revisions;
+mod start;
 
 use anyhow::Result;
-use lockstep_protocol::{EventKind, RunId, Sha};
+use lockstep_protocol::{RunId, Sha};
+use lockstep_workflow::Scope;
 
+pub use clock::keep_time;
 pub use pipeline::Pipeline;
-pub use request::{GroupTrigger, PullTrigger, RunRequest, Trigger};
+pub use request::{Cause, GroupTrigger, PullTrigger, Refusal, RunRequest, Trigger};
 pub use revisions::{changes, first_parents};
+pub use start::routes;
 
 use crate::abi::{self, HeaderCheck, Judgement};
 use crate::database::Write;
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
-use crate::{Service, findings, queue};
+use crate::{Service, findings, pins, queue};
 use draft::{Draft, draft};
 
 /// Starts the run that an event calls for, if it calls for one.
@@ -37,7 +44,7 @@ pub async fn plan(service: &Service, request: &RunRequest) -> Result<Option<RunI
                 let latest = runs::latest_of_pull(&mut connection, repository.id, pull.number).await?;
                 !request.rerun && latest.is_some_and(|run| run.tests(&pull.head, &pull.base_branch))
             }
-            Trigger::Group(_) | Trigger::Push { .. } => false,
+            Trigger::Group(_) | Trigger::Push { .. } | Trigger::Start { .. } => false,
         }
     };
     if is_tested && request.trigger.only_announces_commit() {
@@ -84,15 +91,28 @@ pub async fn close_group(service: &Service, repository: &Repository, git_ref: &s
 async fn store(service: &Service, repository: &Repository, request: &RunRequest, draft: Draft<'_>) -> Result<RunId> {
     let mut write = service.database.write().await?;
     repositories::lock(&mut write, repository.id).await?;
-    if draft.about.event != EventKind::Push
+    if !draft.about.event.is_of_branch()
         && let Some(older) = runs::latest_of_ref(&mut write, repository.id, &draft.about.git_ref).await?
     {
         let reason = format!("A newer run, of {}, took its place.", draft.about.head_sha.short());
         retire(&mut write, &older, &reason).await?;
     }
-    let run = runs::insert(&mut write, repository.id, &request.key, &draft.about).await?;
-    Pipeline { workflows: draft.workflows, contexts: request.contexts(&run) }.insert(&mut write, run.id).await?;
+    let mut run = runs::insert(&mut write, repository.id, &request.key, &draft.about).await?;
     let policy = service.policy_of(repository, &run);
+    let contexts = contexts::of_run(&service.config, policy, repository, request, &run, draft.inputs);
+    // A run covers all the workflows of its event, so one can name it only if it is alone.
+    if let [workflow] = &draft.workflows[..]
+        && let Some(name) = &workflow.run_name
+        && let Ok(title) = name.render(&Scope::new(&workflow.contexts(&contexts)))
+        && !title.trim().is_empty()
+    {
+        run.set_title(&mut write, title.trim().chars().take(256).collect()).await?;
+    }
+    let is_from_fork = matches!(&request.trigger, Trigger::Pull(pull) if pull.is_from_fork);
+    Pipeline { contexts, is_from_fork, ..draft.pipeline }.insert(&mut write, run.id).await?;
+    for pin in &draft.pins {
+        pins::insert(&mut write, run.id, pin).await?;
+    }
     let mut judgement = Judgement { findings: draft.findings, records: Vec::new() };
     // Ahead of the workflows' jobs, so that the author hears of a break before the build has begun.
     for check in draft.header_checks {

@@ -1,23 +1,22 @@
 //! The workflows that an event selects, kept with the run so that all of its jobs are planned from the same text.
 
 use anyhow::{Result, anyhow};
+use indexmap::IndexSet;
 use lockstep_protocol::RunId;
-use lockstep_workflow::{Contexts, Diagnostic, Event, Severity, Workflow};
+use lockstep_workflow::{Contexts, Diagnostic, Event, Library, Reference, Workflow};
 use serde::{Deserialize, Serialize};
 
-use super::Trigger;
+use super::files::Files;
+use super::{Cause, Trigger};
 use crate::database::{Connection, Packed, Write, pack};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Pipeline {
-    pub(super) workflows: Vec<WorkflowFile>,
+    pub(super) roots: Vec<Reference>,
+    /// The text of those, and of the workflows that they call.
+    pub(super) texts: Vec<(Reference, String)>,
     pub contexts: Contexts,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct WorkflowFile {
-    path: String,
-    text: String,
+    pub is_from_fork: bool,
 }
 
 impl Pipeline {
@@ -34,49 +33,60 @@ impl Pipeline {
     }
 
     pub fn parse(&self) -> Result<Vec<Workflow>> {
-        let parse = |file: &WorkflowFile| {
-            lockstep_workflow::parse(&file.path, file.text.as_bytes())
-                .map_err(|errors| anyhow!("a stored workflow no longer parses: {}", describe(&errors)))
+        let mut library = Library::default();
+        self.texts.iter().for_each(|(file, text)| library.add(file, Ok(text.as_bytes())));
+        let link = |root| {
+            library.link(root).map_err(|errors| anyhow!("a stored workflow no longer parses: {}", describe(&errors)))
         };
-        self.workflows.iter().map(parse).collect()
+        self.roots.iter().map(link).collect()
     }
 }
 
-/// A workflow file's path, and its bytes or the reason that it has none.
-pub(super) type Source = (String, Result<Vec<u8>, String>);
-
 #[derive(Default)]
 pub(super) struct Selection {
-    pub workflows: Vec<WorkflowFile>,
+    pub workflows: Vec<Workflow>,
+    pub pipeline: Pipeline,
+    /// The files of the run's own commit that those are made of.
+    pub paths: IndexSet<String>,
     /// An invalid workflow fails the run whatever the event, since nobody can tell what it was meant to run on.
-    pub problems: Vec<String>,
-    pub warnings: Vec<String>,
+    pub problems: IndexSet<String>,
+    pub warnings: IndexSet<String>,
     /// Whether a workflow listens to this very action, such as `labeled`.
     pub is_asked_for: bool,
 }
 
 impl Selection {
-    pub fn of(sources: Vec<Source>, trigger: &Trigger, changed: Option<&[String]>) -> Self {
+    pub async fn of(files: &mut Files<'_>, trigger: &Trigger, changed: Option<&[String]>) -> Result<Self> {
         let events = events(trigger, changed);
-        let mut selection = Self::default();
-        for (path, bytes) in sources {
-            let parsed = bytes.and_then(|bytes| match lockstep_workflow::parse(&path, &bytes) {
-                Ok(workflow) => Ok((workflow, bytes)),
-                Err(diagnostics) => Err(describe(&diagnostics)),
-            });
-            match parsed {
-                Err(problem) => selection.problems.push(problem),
-                Ok((workflow, bytes)) => {
-                    let Some(matched) = events.iter().position(|event| workflow.is_triggered_by(event)) else {
-                        continue;
-                    };
+        let (mut selection, mut roots) = (Self::default(), Vec::new());
+        for root in &files.roots {
+            match files.library.get(root).map(|it| (it, events.iter().position(|event| it.is_triggered_by(event)))) {
+                Err(errors) => _ = selection.problems.insert(describe(&errors)),
+                Ok((workflow, None)) if matches!(trigger, Trigger::Pull(_)) => {
+                    selection.warnings.extend(workflow.missed_events().iter().map(Diagnostic::to_string));
+                }
+                Ok((_, None)) => {}
+                Ok((_, Some(matched))) => {
                     selection.is_asked_for |= matched == 0;
-                    selection.warnings.extend(workflow.warnings.iter().map(Diagnostic::to_string));
-                    selection.workflows.push(WorkflowFile { path, text: String::from_utf8_lossy(&bytes).into_owned() });
+                    roots.push(root.clone());
                 }
             }
         }
-        selection
+        let used = files.complete(&roots).await?;
+        for root in roots {
+            match files.library.link(&root) {
+                Err(errors) => _ = selection.problems.insert(describe(&errors)),
+                Ok(workflow) => {
+                    selection.warnings.extend(workflow.warnings.iter().map(Diagnostic::to_string));
+                    selection.workflows.push(workflow);
+                    selection.pipeline.roots.push(root);
+                }
+            }
+        }
+        selection.paths = used.iter().filter(|file| file.revision.is_none()).map(|file| file.path.clone()).collect();
+        let workflows = used.into_iter().filter(|file| !file.is_action_file());
+        selection.pipeline.texts = workflows.filter_map(|file| files.texts.remove_entry(&file)).collect();
+        Ok(selection)
     }
 }
 
@@ -85,6 +95,8 @@ impl Selection {
 fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<'a>> {
     match trigger {
         Trigger::Push { git_ref, .. } => vec![Event::Push { git_ref, changed }],
+        Trigger::Start { cause: Cause::Schedule(cron), .. } => vec![Event::Schedule(cron.as_ref())],
+        Trigger::Start { cause: Cause::Dispatch(_), .. } => vec![Event::Dispatch],
         Trigger::Group(group) => vec![Event::MergeGroup { base_branch: &group.base_branch }],
         Trigger::Pull(pull) => {
             let actions: &[&str] = match pull.action.as_str() {
@@ -97,7 +109,6 @@ fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<
     }
 }
 
-fn describe(diagnostics: &[Diagnostic]) -> String {
-    let errors = diagnostics.iter().filter(|diagnostic| matches!(diagnostic.severity, Severity::Error));
-    errors.map(|error| format!("{error}\n{}", error.excerpt())).collect::<Vec<_>>().join("\n")
+fn describe(errors: &[Diagnostic]) -> String {
+    errors.iter().map(|error| format!("{error}\n{}", error.excerpt())).collect::<Vec<_>>().join("\n")
 }

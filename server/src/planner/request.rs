@@ -1,12 +1,12 @@
-//! An event as the planner takes it, and the `github` context that workflows get from it.
+//! An event as the planner takes it.
 
 use lockstep_protocol::{EventKind, Secret, Sha};
-use lockstep_workflow::Contexts;
-use serde_json::{Value, json};
+use lockstep_workflow::Cron;
+use serde_json::{Map, Value};
 
 use crate::Origin;
 use crate::database::Json;
-use crate::runs::{About, Run};
+use crate::runs::About;
 
 #[derive(Clone, Debug)]
 pub struct RunRequest {
@@ -21,18 +21,43 @@ pub struct RunRequest {
     pub trigger: Trigger,
     /// Becomes `github.event`.
     pub payload: Value,
-    /// The path of the one workflow file to read, in place of the policy's directory.
+    /// The one workflow to read: its path, or its file's name in the policy's directory.
     pub workflow: Option<String>,
     /// Runs a PR even if its head has been tested.
     pub rerun: bool,
+    /// Its workers start nothing, and say what they would have started.
+    pub is_dry_run: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum Trigger {
     Pull(PullTrigger),
     Group(GroupTrigger),
-    Push { git_ref: String, before: Option<Sha>, after: Sha },
+    Push {
+        git_ref: String,
+        before: Option<Sha>,
+        after: Sha,
+    },
+    /// The tip of a branch or tag, run for no change of its own.
+    Start {
+        git_ref: String,
+        head: Sha,
+        cause: Cause,
+    },
 }
+
+#[derive(Clone, Debug)]
+pub enum Cause {
+    /// With no time, all workflows that have a schedule.
+    Schedule(Option<Cron>),
+    /// With the inputs that were given.
+    Dispatch(Map<String, Value>),
+}
+
+/// Why a request can't become a run, for the person who made it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);
 
 #[derive(Clone, Debug)]
 pub struct PullTrigger {
@@ -45,6 +70,7 @@ pub struct PullTrigger {
     pub base_branch: String,
     pub title: String,
     pub author: String,
+    pub is_from_fork: bool,
 }
 
 /// What the merge queue wants tested: a PR's merge, on top of those ahead of it.
@@ -69,7 +95,9 @@ impl Trigger {
         match self {
             Self::Pull(pull) => &pull.base_branch,
             Self::Group(group) => &group.base_branch,
-            Self::Push { git_ref, .. } => git_ref.splitn(3, '/').last().unwrap_or(git_ref),
+            Self::Push { git_ref, .. } | Self::Start { git_ref, .. } => {
+                git_ref.splitn(3, '/').last().unwrap_or(git_ref)
+            }
         }
     }
 
@@ -80,6 +108,23 @@ impl Trigger {
 }
 
 impl RunRequest {
+    /// For trusted code in a repository that git can fetch with no token.
+    pub fn new(key: String, origin: Origin, actor: &str, trigger: Trigger, payload: Value) -> Self {
+        let (git_header, workflow, actor) = (None, None, actor.to_owned());
+        Self {
+            key,
+            origin,
+            git_header,
+            actor,
+            trusted: true,
+            trigger,
+            payload,
+            workflow,
+            rerun: false,
+            is_dry_run: false,
+        }
+    }
+
     pub(crate) fn header(&self) -> Option<&str> {
         self.git_header.as_ref().map(Secret::expose)
     }
@@ -90,13 +135,20 @@ impl RunRequest {
             Trigger::Pull(pull) => (EventKind::PullRequest, Some(pull.number), &pull.head, &pull.title, &pull.author),
             Trigger::Group(group) => (EventKind::MergeGroup, group.pull(), &group.head, &group.git_ref, &self.actor),
             Trigger::Push { git_ref, after, .. } => (EventKind::Push, None, after, git_ref, &self.actor),
+            Trigger::Start { git_ref, head, cause } => {
+                let event =
+                    if matches!(cause, Cause::Schedule(_)) { EventKind::Schedule } else { EventKind::WorkflowDispatch };
+                (event, None, head, git_ref, &self.actor)
+            }
         };
         About {
             event,
             pull,
             git_ref: match &self.trigger {
                 Trigger::Pull(pull) => format!("refs/pull/{}/merge", pull.number),
-                Trigger::Group(GroupTrigger { git_ref, .. }) | Trigger::Push { git_ref, .. } => git_ref.clone(),
+                Trigger::Group(GroupTrigger { git_ref, .. })
+                | Trigger::Push { git_ref, .. }
+                | Trigger::Start { git_ref, .. } => git_ref.clone(),
             },
             branch: self.trigger.branch().to_owned(),
             title: title.clone(),
@@ -109,39 +161,5 @@ impl RunRequest {
             problems: Json::default(),
             warnings: Json::default(),
         }
-    }
-
-    pub(super) fn contexts(&self, run: &Run) -> Contexts {
-        let git_ref = &run.about.git_ref;
-        let (head_ref, base_ref) = match &self.trigger {
-            Trigger::Pull(pull) => (&*pull.head_branch, &*pull.base_branch),
-            Trigger::Group(_) | Trigger::Push { .. } => ("", ""),
-        };
-        let mut event = self.payload.clone();
-        // Scripts compare against this commit, so it has to be the base that was merged, not the one GitHub last saw.
-        if let Some(base) = event.pointer_mut("/pull_request/base").and_then(Value::as_object_mut) {
-            base.insert("sha".to_owned(), json!(run.about.base_sha));
-        }
-        let github = json!({
-            "actor": self.actor,
-            "triggering_actor": self.actor,
-            "base_ref": base_ref,
-            "head_ref": head_ref,
-            "event": event,
-            "event_name": run.about.event,
-            "ref": git_ref,
-            "ref_name": git_ref.splitn(3, '/').last(),
-            "ref_type": if git_ref.starts_with("refs/tags/") { "tag" } else { "branch" },
-            "repository": self.origin.name,
-            "repository_owner": self.origin.name.split('/').next(),
-            "run_id": run.id.to_string(),
-            "run_number": run.id.to_string(),
-            "run_attempt": "1",
-            "sha": run.about.commit_sha,
-        });
-        [("github", github), ("vars", json!({})), ("inputs", json!({}))]
-            .into_iter()
-            .map(|(name, context)| (name.to_owned(), context))
-            .collect()
     }
 }

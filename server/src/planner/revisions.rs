@@ -1,15 +1,12 @@
-//! What the planner asks of git: pinning, the run's one merge commit, changed paths and workflow files.
+//! What the planner asks of git: pinning, the run's one merge commit and changed paths.
 
 use anyhow::{Context, Result};
-use lockstep_git::{GitError, Mirror, run, text};
+use lockstep_git::{GitError, Mirror, text};
 use lockstep_protocol::Sha;
 use lockstep_store::Digest;
 
-use super::pipeline::Source;
 use super::{GroupTrigger, PullTrigger, RunRequest, Trigger};
 
-const MAX_WORKFLOW_FILES: usize = 256;
-const MAX_WORKFLOW_BYTES: u64 = 1 << 20;
 const CONFLICTS_SHOWN: usize = 20;
 
 pub struct Pinned {
@@ -56,6 +53,10 @@ pub async fn pin(mirror: &Mirror, request: &RunRequest) -> Result<Pinned> {
                 changes,
             })
         }
+        Trigger::Start { head, .. } => {
+            drop(mirror.fetch(url, header, &[format!("+{head}:{tip}")]).await?);
+            Ok(Pinned { commit: Ok(head.clone()), head: head.clone(), base: None, before: None, changes: None })
+        }
         Trigger::Push { before, after, .. } => {
             drop(mirror.fetch(url, header, &[format!("+{after}:{tip}")]).await?);
             // `after` is the tag's own object when an annotated tag is pushed.
@@ -80,30 +81,6 @@ pub async fn first_parents(mirror: &Mirror, start: &Sha, limit: usize) -> Result
 pub async fn subject(mirror: &Mirror, commit: &Sha) -> Result<String> {
     let subject = text(mirror.git().args(["log", "--max-count=1", "--format=%s", commit.as_str()])).await?;
     Ok(subject.chars().take(256).collect())
-}
-
-/// `place` is a file, or a directory with a slash at its end.
-pub async fn workflow_files(mirror: &Mirror, commit: &Sha, place: &str) -> Result<Vec<Source>> {
-    let listing = text(mirror.git().args(["ls-tree", "-z", "--long", commit.as_str(), "--", place])).await?;
-    let entries = listing.split('\0').filter_map(|entry| entry.split_once('\t'));
-    let is_yaml = |path: &str| [".yml", ".yaml"].iter().any(|ending| path.to_lowercase().ends_with(ending));
-    let entries: Vec<_> = entries.filter(|(_, path)| is_yaml(path)).collect();
-    if entries.len() > MAX_WORKFLOW_FILES {
-        let problem = format!("{place} has {} workflows; the limit is {MAX_WORKFLOW_FILES}.", entries.len());
-        return Ok(vec![(place.to_owned(), Err(problem))]);
-    }
-    let mut sources = Vec::new();
-    for (details, path) in entries {
-        let bytes = match details.split_whitespace().collect::<Vec<_>>()[..] {
-            ["100644" | "100755", _, blob, size] if size.parse::<u64>()? <= MAX_WORKFLOW_BYTES => {
-                Ok(run(mirror.git().args(["cat-file", "blob", blob])).await?)
-            }
-            ["100644" | "100755", ..] => Err(format!("{path} is larger than 1 MiB; split it.")),
-            _ => Err(format!("{path} is a link or a directory; a workflow has to be a regular file.")),
-        };
-        sources.push((path.to_owned(), bytes));
-    }
-    Ok(sources)
 }
 
 async fn commit_of(mirror: &Mirror, revision: &str) -> Result<Sha> {

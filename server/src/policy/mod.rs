@@ -8,8 +8,10 @@ mod team;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use lockstep_protocol::Finding;
+use lockstep_workflow::{Access, Permissions};
 use serde::Deserialize;
 
 pub use pattern::{Pattern, any_matches, patterns};
@@ -48,6 +50,14 @@ pub struct Policy {
     pub drop_directories: Vec<String>,
     /// Besides the default branch, those whose jobs may write to a pool's persistent directory.
     pub trusted_branches: Vec<Pattern>,
+    /// The `vars` context.
+    pub vars: BTreeMap<String, String>,
+    /// The most that a job's `permissions` can get.
+    pub token_permissions: Permissions,
+    /// Where other repositories are fetched from, if not from this one's own GitHub.
+    pub actions_url: Option<String>,
+    /// The private repositories whose files this one's jobs may fetch.
+    pub private_repositories: Vec<Pattern>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -84,11 +94,27 @@ impl Default for Policy {
             releases: patterns(&["v*"]),
             drop_directories: Vec::new(),
             trusted_branches: Vec::new(),
+            vars: BTreeMap::new(),
+            token_permissions: Permissions::of(&["contents", "issues", "pull-requests"], Access::Read),
+            actions_url: None,
+            private_repositories: Vec::new(),
         }
     }
 }
 
 impl Policy {
+    pub(crate) fn validate(&self) -> Result<()> {
+        for scope in self.token_permissions.0.keys() {
+            let known = Permissions::SCOPES;
+            ensure!(known.contains(&&**scope), "`token_permissions` has {scope:?}; use these: {}", known.join(", "));
+        }
+        ensure!(
+            self.token_permissions.get("checks") < Access::Write,
+            "`token_permissions` has checks = \"write\", with which a job could post the gate itself; take it out"
+        );
+        self.surfaces.iter().try_for_each(Surface::validate)
+    }
+
     pub(crate) fn covers(&self, repository: &str) -> bool {
         self.repository.as_ref().is_some_and(|pattern| pattern.matches(repository))
     }

@@ -20,6 +20,14 @@ impl Pattern {
         self.0.is_match(text)
     }
 
+    /// With regard to letter case.
+    pub fn matches_exactly(&self, text: &str) -> bool {
+        GlobBuilder::new(self.as_str())
+            .literal_separator(true)
+            .build()
+            .is_ok_and(|it| it.compile_matcher().is_match(text))
+    }
+
     pub fn as_str(&self) -> &str {
         self.0.glob().glob()
     }

@@ -13,9 +13,9 @@ use lockstep_store::Digest;
 use serde::Deserialize;
 
 use super::jobs;
-use crate::Service;
 use crate::database::{Connection, Json, Millis, Topic, Write, plain};
 use crate::http::{HttpError, HttpResult, Shared, bearer_token};
+use crate::{Service, credentials};
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Attempt {
@@ -130,6 +130,7 @@ pub(super) async fn start(write: &mut Write, job: JobId, pool: &str, claim: &Cla
 
 /// Ends a running attempt, and says whether it was one. With a `loss`, its job has to be tried again.
 pub(super) async fn end(write: &mut Write, id: AttemptId, loss: Option<&str>, steps: &[StepReport]) -> Result<bool> {
+    credentials::release_token(write, id).await?;
     let update = sqlx::query(
         "UPDATE attempts SET state = $2, message = $3, steps = $4, ended_at = $5, expires_at = NULL
          WHERE id = $1 AND expires_at IS NOT NULL",

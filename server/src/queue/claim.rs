@@ -5,7 +5,6 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use lockstep_protocol::{Assignment, AttemptState, Claim, Input, JobId, JobState, LONGEST_WAIT, Persistent, RunId};
-use serde_json::json;
 
 use super::attempts::{self, Attempt};
 use super::jobs;
@@ -97,11 +96,7 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
     let repository = repositories::get(connection, run.repository_id).await?;
 
     let pipeline = Pipeline::load(connection, run.id).await?;
-    let workflow = pipeline.parse()?.into_iter().find(|workflow| workflow.path == job.workflow);
-    let mut spec = jobs::spec_of(connection, job.id).await?;
-    spec.contexts.extend(pipeline.contexts);
-    spec.contexts["github"]["job"] = json!(job.key);
-    spec.contexts["github"]["workflow"] = json!(workflow.map(|workflow| workflow.name));
+    let spec = jobs::spec_of(connection, job.id).await?;
 
     let mut inputs = toolchains::loans_of(connection, run.id).await?;
     if !job.terms.ancestors.is_empty() {
@@ -121,6 +116,7 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
         repository_name: repository.short_name().to_owned(),
         commit: run.about.commit_sha.clone().context("a run with no commit has a job")?,
         spec,
+        contexts: pipeline.contexts,
         inputs,
         task: job.terms.0.task,
         abi_libraries: policy

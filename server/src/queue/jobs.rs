@@ -3,7 +3,7 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 use lockstep_protocol::{JobConclusion, JobId, JobState, RunId, Task};
-use lockstep_workflow::{Ended, JobResult, JobSpec};
+use lockstep_workflow::{CallingLeg, Ended, JobResult, JobSpec, Turn, is_within};
 use serde::{Deserialize, Serialize};
 
 use crate::database::{Connection, Flag, Json, Millis, Packed, Topic, Write, pack, plain};
@@ -48,6 +48,8 @@ pub struct Terms {
     pub fail_fast: bool,
     pub max_parallel: Option<u32>,
     pub continue_on_error: bool,
+    pub turns: Vec<Turn>,
+    pub calling_legs: Vec<CallingLeg>,
     /// What Lockstep itself wants of the job. One from a workflow has none.
     pub task: Option<Task>,
     /// The one pool that may run it, whatever its labels.
@@ -83,8 +85,15 @@ impl Job {
         (&self.workflow, &self.key) == (&other.workflow, &other.key)
     }
 
+    /// Whether a matrix with `fail-fast` has the two of them in different legs.
+    pub(super) fn fails_fast_with(&self, other: &Job) -> bool {
+        let differ = |own: &CallingLeg| other.terms.calling_legs.iter().any(|it| it.matrix == own.matrix && it != own);
+        (self.terms.fail_fast && self.is_leg_of_same_matrix(other))
+            || (self.workflow == other.workflow && self.terms.calling_legs.iter().any(differ))
+    }
+
     pub fn needs(&self, other: &Job) -> bool {
-        self.workflow == other.workflow && self.terms.ancestors.contains(&other.key)
+        self.workflow == other.workflow && self.terms.ancestors.iter().any(|key| is_within(&other.key, key))
     }
 
     /// How the jobs that need it see it, once it has ended.
@@ -195,7 +204,7 @@ pub async fn jobs_of(connection: &mut Connection, run: RunId) -> Result<Vec<Job>
     Ok(select.bind(run).fetch_all(connection).await?)
 }
 
-pub(super) async fn spec_of(connection: &mut Connection, job: JobId) -> Result<JobSpec> {
+pub async fn spec_of(connection: &mut Connection, job: JobId) -> Result<JobSpec> {
     let Packed(spec) =
         sqlx::query_scalar("SELECT spec FROM jobs WHERE id = $1").bind(job).fetch_one(connection).await?;
     Ok(spec)

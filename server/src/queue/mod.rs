@@ -7,6 +7,7 @@ mod own_jobs;
 mod reaper;
 mod report;
 mod schedule;
+mod turns;
 
 use std::fmt::Write;
 
@@ -15,11 +16,12 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{get, post, put};
 use lockstep_protocol::MAX_REPORT_BYTES;
 
-pub use attempts::{Attempt, Leased, attempts_of};
-pub use jobs::{Job, get_job, jobs_of};
+pub use attempts::{Attempt, Caller, Leased, attempts_of};
+pub use jobs::{Job, get_job, jobs_of, spec_of};
 pub use own_jobs::{check_headers, repeat};
 pub use reaper::reap;
 pub use schedule::{advance, cancel_run};
+pub use turns::usher;
 
 use crate::http::{HttpResult, Routes, Shared};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use lockstep_protocol::{HeaderTask, JobId, Task, TestStep, names_test};
-use lockstep_workflow::{Action, BuiltIn, JobSpec, Step};
+use lockstep_workflow::{Action, JobSpec, Step};
 
 use super::jobs::{self, Job, NewJob, Terms};
 use super::schedule::requeue;
@@ -25,8 +25,7 @@ pub async fn check_headers(
 ) -> Result<()> {
     let name = &format!("ABI of {}", task.surface);
     let steps = vec![Step::new("Compile the headers", Action::Own)];
-    let (contexts, env, outputs) = Default::default();
-    let spec = JobSpec { contexts, env, steps, outputs, timeout: HEADER_TIMEOUT };
+    let spec = JobSpec::new(steps, HEADER_TIMEOUT);
     let terms = Terms { task: Some(Task::Headers(task)), pool: policy.abi_pool.clone(), ..Terms::default() };
     // A workflow's check ends in its event, so it can't have this name.
     let check_name = &format!("lockstep / {name} on {}", run.about.event);
@@ -65,7 +64,6 @@ pub async fn repeat(
         ));
     }
 
-    spec.steps.truncate(step + 1);
     spec.outputs = Default::default();
     let (number, task) = (all.len() + 1, Some(Task::Repeat { step, test: test.clone(), times }));
     let terms = Terms { ancestors: model.terms.ancestors.clone(), task, pool: Some(pool.clone()), ..Terms::default() };
@@ -89,16 +87,16 @@ async fn find_model<'a>(
     let mut steps: Vec<TestStep> = triage::test_steps_of(write, run.id).await?;
     steps.retain(|step| step.stage != lockstep_protocol::Stage::BuildOnly);
     steps.sort_by_key(|step| step.pool != pool);
+    let publications = trees::publications_of(write, run.id).await?;
     for step in steps {
         let Some(job) = all.iter().find(|job| job.id == step.job && !job.is_aside()) else { continue };
-        let spec = jobs::spec_of(write, job.id).await?;
-        let builds = |step: &Step| matches!(step.action, Action::BuiltIn { action: BuiltIn::PublishToolchain, .. });
-        if spec.steps.iter().take(step.index).any(builds) {
+        let mut own = publications.iter().filter(|(publisher, _)| *publisher == job.id).map(|(_, it)| &it.publication);
+        if own.any(|publication| step.environment.toolchains.get(&publication.name) == Some(&publication.tree)) {
             continue;
         }
         let results = triage::results_of(write, step.id, false).await?.map(|(_, results)| results).unwrap_or_default();
         if let Some(result) = results.into_iter().find(|result| names_test(test, &result.name)) {
-            return Ok(Some((job, step.index, result.name, spec)));
+            return Ok(Some((job, step.index, result.name, jobs::spec_of(write, job.id).await?)));
         }
     }
     Ok(None)

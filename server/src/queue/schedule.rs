@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use lockstep_protocol::{JobConclusion, JobState};
-use lockstep_workflow::{Contexts, Ended, Plan, Planned, Progress, Workflow};
+use lockstep_workflow::{Contexts, Ended, Plan, Planned, Progress, Workflow, unknown};
 
 use super::jobs::{self, Job, NewJob, Outcome, Terms};
+use super::turns::Turns;
 use crate::database::Write;
 use crate::planner::Pipeline;
 use crate::runs::LockedRun;
@@ -14,13 +15,17 @@ use crate::{Config, findings, gate, toolchains, triage};
 
 /// Call it in the write that made the change, so that a run with no unfinished job is always a finished run.
 pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Result<()> {
-    if run.cancelled.is_none() {
+    let jobs = jobs::jobs_of(write, run.id).await?;
+    let turns = Turns::of(write, run, &jobs).await?;
+    if run.cancelled.is_some() {
+        turns.finish(write, &jobs).await?;
+    } else {
         let pipeline = Pipeline::load(write, run.id).await?;
-        let jobs = jobs::jobs_of(write, run.id).await?;
         let waivers = gate::Facts::decisions_only(write, run).await?;
-        let mut schedule = Schedule { write, config, run, jobs };
+        let mut schedule = Schedule { write, config, run, jobs, turns };
         for workflow in pipeline.parse()? {
             loop {
+                schedule.give_way().await?;
                 schedule.fail_fast().await?;
                 schedule.release().await?;
                 // A leg that is waived makes room for the next.
@@ -36,7 +41,8 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
                 }
             }
         }
-        let jobs = schedule.jobs;
+        let Schedule { jobs, turns, .. } = schedule;
+        turns.finish(write, &jobs).await?;
         if run.conclusion.is_none() && jobs.iter().all(|job| job.conclusion.is_some() || job.is_aside()) {
             triage::check_shards(write, run, &jobs).await?;
         }
@@ -48,9 +54,11 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
 pub async fn cancel_run(write: &mut Write, mut run: LockedRun, reason: &str) -> Result<()> {
     if run.conclusion.is_none() {
         run.mark_cancelled(write, reason).await?;
-        for mut job in jobs::jobs_of(write, run.id).await? {
+        let mut jobs = jobs::jobs_of(write, run.id).await?;
+        for job in &mut jobs {
             job.cancel(write, &run, reason).await?;
         }
+        Turns::of(write, &run, &jobs).await?.finish(write, &jobs).await?;
     }
     gate::settle(write, &run).await
 }
@@ -60,19 +68,32 @@ struct Schedule<'a> {
     config: &'a Config,
     run: &'a LockedRun,
     jobs: Vec<Job>,
+    turns: Turns,
 }
 
 impl Schedule<'_> {
     async fn create(&mut self, workflow: &Workflow, contexts: &Contexts, planned: Planned) -> Result<()> {
         let mut terms = Terms { ancestors: planned.ancestors, ..Terms::default() };
         let (spec, outcome) = match planned.plan {
-            Plan::Run { labels, spec, fail_fast, max_parallel, continue_on_error } => {
+            Plan::Run { terms: written, spec } => {
+                let lockstep_workflow::Terms {
+                    labels,
+                    fail_fast,
+                    max_parallel,
+                    continue_on_error,
+                    turns,
+                    calling_legs,
+                } = written;
                 let obstacle = if self.config.pools_for(&labels).is_empty() {
                     Some(no_pool(self.config, &labels))
+                } else if unknown::is_dry_run(contexts) {
+                    None
                 } else {
                     toolchains::borrow_for(self.write, self.run, &spec, contexts).await?
                 };
-                terms = Terms { labels, fail_fast, max_parallel, continue_on_error, ..terms };
+                // A dry run has nobody to wait for.
+                let turns = if unknown::is_dry_run(contexts) { Vec::new() } else { turns };
+                terms = Terms { labels, fail_fast, max_parallel, continue_on_error, turns, calling_legs, ..terms };
                 (Some(spec), obstacle.map(|message| Outcome::new(JobConclusion::Failure, message)))
             }
             Plan::Skipped => (None, Some(Outcome::new(JobConclusion::Skipped, None))),
@@ -108,11 +129,21 @@ impl Schedule<'_> {
         name
     }
 
+    /// Stops the jobs whose place in a concurrency group another has taken.
+    async fn give_way(&mut self) -> Result<()> {
+        for job in self.jobs.iter_mut().filter(|job| job.conclusion.is_none()) {
+            if let Some(reason) = self.turns.cancellation(job) {
+                job.cancel(self.write, self.run, reason).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn fail_fast(&mut self) -> Result<()> {
-        let stops_matrix = |job: &&Job| job.has_failed() && job.terms.fail_fast && !job.terms.continue_on_error;
+        let stops_matrix = |job: &&Job| job.has_failed() && !job.terms.continue_on_error;
         let failed: Vec<Job> = self.jobs.iter().filter(stops_matrix).cloned().collect();
         for culprit in failed {
-            let is_under_way = |job: &Job| job.is_leg_of_same_matrix(&culprit) && job.conclusion.is_none();
+            let is_under_way = |job: &Job| culprit.fails_fast_with(job) && job.conclusion.is_none();
             // Tests that fail on the base as well must not cost the change its other legs.
             if !self.jobs.iter().any(is_under_way)
                 || (culprit.explained && !findings::any_blocks(self.write, self.run.id, culprit.id).await?)
@@ -120,7 +151,7 @@ impl Schedule<'_> {
                 continue;
             }
             let reason = format!("{} failed, and its matrix has fail-fast on.", culprit.name);
-            for leg in self.jobs.iter_mut().filter(|job| job.is_leg_of_same_matrix(&culprit)) {
+            for leg in self.jobs.iter_mut().filter(|job| culprit.fails_fast_with(job)) {
                 leg.cancel(self.write, self.run, &reason).await?;
             }
         }
@@ -143,15 +174,21 @@ impl Schedule<'_> {
         Ok(has_ended_one)
     }
 
-    /// Queues the held jobs for which their matrix has room.
+    /// Queues the held jobs for which their matrix has room, once it is their turn.
     async fn release(&mut self) -> Result<()> {
         for index in 0..self.jobs.len() {
             let job = &self.jobs[index];
+            // An earlier leg that waits for its turn has taken its room already.
             let is_active = |leg: &&Job| {
-                matches!(leg.state, JobState::Queued | JobState::Running) && leg.is_leg_of_same_matrix(job)
+                leg.conclusion.is_none()
+                    && (leg.state != JobState::Held || leg.id < job.id)
+                    && leg.is_leg_of_same_matrix(job)
             };
             let has_room = |limit: u32| self.jobs.iter().filter(is_active).count() < limit as usize;
-            if job.state == JobState::Held && job.terms.max_parallel.is_none_or(has_room) {
+            if job.state == JobState::Held
+                && job.terms.max_parallel.is_none_or(has_room)
+                && self.turns.admit(self.write, self.run, job).await?
+            {
                 requeue(self.write, self.config, self.run, &mut self.jobs[index]).await?;
             }
         }

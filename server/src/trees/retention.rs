@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use lockstep_protocol::{JobState, RunId};
+use lockstep_protocol::{EventKind, JobState, RunId};
 use serde::Deserialize;
 
 use crate::Service;
@@ -45,7 +45,7 @@ impl Retention {
             None
         } else if run.pull.is_some() {
             Some(self.pull)
-        } else if is_named_by(&self.nightlies) {
+        } else if is_named_by(&self.nightlies) || run.event == EventKind::Schedule {
             Some(self.nightly)
         } else {
             (!run.git_ref.starts_with("refs/tags/")).then_some(self.branch)

@@ -1,6 +1,6 @@
 //! Is a failure the change's fault? Each gets a class, and the runs that bear it out. No I/O.
 
-use lockstep_protocol::{Class, EventKind, Finding, FindingKind, RunId, Triage};
+use lockstep_protocol::{Class, Finding, FindingKind, RunId, Triage};
 use lockstep_results::{TestResult, gtest_filter, name_pattern};
 
 use super::Case;
@@ -30,9 +30,8 @@ pub fn judge(case: &Case, history: Option<&History>, lost: &Lost, sources: &Sour
         let device = test.failing_device().map(|device| format!(" on {device}")).unwrap_or_default();
         let message = format!("{}{device} in {}. {why}", test.code, case.job.name);
         // A branch is red for as long as anything fails on it.
-        let is_excused = class == Class::FailingOnBase
-            && case.policy.excuse_base_failures
-            && case.run.about.event != EventKind::Push;
+        let is_excused =
+            class == Class::FailingOnBase && case.policy.excuse_base_failures && !case.run.about.event.is_of_branch();
         Some(Finding {
             blocking: !is_excused,
             evidence: test.output.clone(),
@@ -116,7 +115,7 @@ fn new_machine(case: &Case, history: &History, test: &TestResult) -> Option<Verd
         .find(|old| old.machine() != case.step.machine() && old.results(&test.name).iter().any(has_passed))?;
     let witness = history.witness.as_ref().filter(|witness| witness.machine() == case.step.machine());
     let is_the_pools =
-        witness.is_some() || old.record.image != case.step.record.image || case.run.about.event == EventKind::Push;
+        witness.is_some() || old.record.image != case.step.record.image || case.run.about.event.is_of_branch();
     if !is_the_pools || witness.is_some_and(|witness| witness.results(&test.name).iter().any(has_passed)) {
         return None;
     }

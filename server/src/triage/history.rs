@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use lockstep_protocol::{EventKind, Finding, RunId, Sha, TestStepId};
+use lockstep_protocol::{Finding, RunId, Sha, TestStepId};
 use lockstep_results::{Code, TestResult};
 use sqlx::AssertSqlSafe;
 
@@ -165,7 +165,7 @@ async fn baseline(connection: &mut Connection, case: &Case<'_>, ancestors: &[Sha
         let old = runs::get(connection, best).await?;
         let mut since = lineage::since(ancestors, distance, old.about.base_sha.as_ref()).to_vec();
         // What the PR that a push merged was allowed to do is no surprise in that push.
-        since.extend((run.about.event == EventKind::Push).then(|| run.about.head_sha.clone()));
+        since.extend((run.about.event.is_of_branch()).then(|| run.about.head_sha.clone()));
         let taken = lineage::taken_in(connection, run, &since).await?;
         return Ok(Some(Baseline { commit: commit.clone(), tested: old.about.commit_sha, steps, taken }));
     }

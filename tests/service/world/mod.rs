@@ -107,6 +107,10 @@ impl World {
         self.server = start_server(self.directory.path(), &self.settings).await.0;
     }
 
+    pub fn database_url(&self) -> &str {
+        self.settings["database"].as_str().unwrap()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }

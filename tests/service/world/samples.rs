@@ -27,12 +27,15 @@ pub fn demo_path(path: &str) -> std::path::PathBuf {
 
 /// The files under one of the demo sample's directories.
 pub fn demo(directory: &str) -> Vec<Change> {
-    let root = demo_path(directory);
-    let files =
-        walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
+    files_under(&demo_path(directory), "")
+}
+
+/// A directory's files, to be committed at `place`.
+pub fn files_under(root: &Path, place: &str) -> Vec<Change> {
+    let files = walkdir::WalkDir::new(root).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
     let change = |entry: walkdir::DirEntry| {
         Change::executable(
-            entry.path().strip_prefix(&root).unwrap().to_str().unwrap(),
+            Path::new(place).join(entry.path().strip_prefix(root).unwrap()).to_str().unwrap(),
             std::fs::read(entry.path()).unwrap(),
         )
     };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use globset::Glob;
 use lockstep_protocol::Content;
 use lockstep_store::Progress;
 
@@ -56,9 +57,15 @@ pub async fn download(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let wanted = match inputs.get("name") {
         Some(name) => vec![(name, directory.clone())],
         None => {
-            let names: BTreeSet<_> =
-                job.available(Kind::Artifact).map(|(_, artifact)| artifact.name.as_str()).collect();
-            names.into_iter().map(|name| (name, directory.join(name))).collect()
+            let pattern = Glob::new(inputs.get("pattern").unwrap_or("*"));
+            let pattern = pattern.or_else(|error| fail(format!("`pattern` is invalid: {error}")))?.compile_matcher();
+            let all = job.available(Kind::Artifact).map(|(_, artifact)| artifact.name.as_str());
+            let (names, merges) =
+                (BTreeSet::from_iter(all.filter(|name| pattern.is_match(name))), inputs.flag("merge-multiple")?);
+            names
+                .into_iter()
+                .map(|name| (name, if merges { directory.clone() } else { directory.join(name) }))
+                .collect()
         }
     };
     for (name, directory) in wanted {
@@ -66,7 +73,7 @@ pub async fn download(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         let into =
             job.space.create_directory(&directory).map_err(|error| StepError::of_file("create", &directory, error))?;
         let progress = &Progress::default();
-        let download = lockstep_store::download(artifact.tree, into, job.machine.account, &job.lease.store, progress);
+        let download = lockstep_store::download(artifact.tree, into, job.space.account, &job.lease.store, progress);
         with_progress(&job.log, &format!("Downloaded {name}"), progress, download).await?;
     }
     job.step.outputs.insert("download-path".to_owned(), directory.display().to_string());

@@ -18,7 +18,7 @@ const MAX_KEYS: usize = 10;
 pub async fn restore_and_save_later(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     if !restore(job, inputs).await? {
         let save = Action::BuiltIn { action: BuiltIn::SaveCache, with: Variables::literal(&inputs.0) };
-        job.closing_steps.push(Step::new(&format!("Save the cache {}", inputs.required("key")?), save));
+        job.agenda.add_closing(Step::new(&format!("Save the cache {}", inputs.required("key")?), save));
     }
     Ok(())
 }
@@ -36,7 +36,7 @@ pub async fn restore(job: &mut Job<'_>, inputs: &Inputs) -> StepResult<bool> {
         if let Some(entry) = found.as_ref().filter(|_| !only_looks) {
             let (root, progress) = (job.space.root(), &Progress::default());
             let into = job.space.open_directory(root).map_err(|error| StepError::of_file("open", root, error))?;
-            let download = lockstep_store::download(entry.tree, into, job.machine.account, &job.lease.store, progress);
+            let download = lockstep_store::download(entry.tree, into, job.space.account, &job.lease.store, progress);
             with_progress(&job.log, &format!("Restored {}", entry.key), progress, download).await?;
         }
         Ok(found)

@@ -1,8 +1,10 @@
-//! `actions/checkout`: the run's one commit, from the worker's mirror.
+//! `actions/checkout`: the run's one commit or another that the run has pinned, from the worker's mirror.
 
 use anyhow::Context;
+use lockstep_protocol::{PinnedCommit, Source};
+use lockstep_workflow::Revision;
 
-use super::Inputs;
+use super::{Inputs, fail};
 use crate::job::{Job, StepResult};
 
 /// It runs in the sandbox, since an earlier step may have left a `.git` that would make git run anything.
@@ -27,43 +29,61 @@ fi
 exec git -c advice.detachedHead=false -c checkout.workers=0 checkout --quiet --force --detach "$commit"
 "#;
 
-const FETCH_TRIES: usize = 3;
+/// The commit pins them, so the job fetches them itself. Addresses are read as from a clone of the repository.
+const SUBMODULES: &str = r#"
+directory=$1 server=$2 repository=$3
+shift 3
+GIT_TERMINAL_PROMPT=0 exec git -C "$directory" -c "remote.origin.url=$server/$repository" \
+    -c "url.$server/.insteadOf=git@${server#*://}:" submodule update --init --force --quiet "$@"
+"#;
 
 pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let depth: u32 = inputs.parsed("fetch-depth", "a number of commits, or 0 for all")?.unwrap_or(1);
     let directory = job.space.resolve(inputs.get("path").unwrap_or_default());
-    let commit = job.assignment.commit.to_string();
+    let pinned = choose(job, inputs).await?;
+    if pinned.source == Source::Foreign && depth != 1 {
+        return fail("Lockstep fetches only one commit of another repository; leave out `fetch-depth`".to_owned());
+    }
+    job.fetch(&pinned).await?;
 
-    // The ref tells the next fetch what the mirror has. It also makes this one return at once if that is everything.
-    fetch(job, &[format!("+{commit}:refs/tips/last")]).await?;
-
-    let (directory, mirror) = (directory.display().to_string(), job.space.mirror().display().to_string());
+    let (place, mirror) = (directory.display().to_string(), job.space.mirror(pinned.source).display().to_string());
     let sparse = match (inputs.get("sparse-checkout"), inputs.parsed("sparse-checkout-cone-mode", "true or false")?) {
         (None, _) => "",
         (Some(_), Some(false)) => "--no-cone",
         (Some(_), _) => "--cone",
     };
-    let words = ["sh", "-ec", SCRIPT, "checkout", &directory, &mirror, &commit, &depth.to_string(), sparse];
-    job.run_program(&words.into_iter().chain(inputs.lines("sparse-checkout")).map(str::to_owned).collect::<Vec<_>>())
+    let commit = pinned.commit.to_string();
+    if job.image.is_some() && !job.has_program("git").await? {
+        job.log.say("The image has no git, so the checkout has all the files and no .git, as on GitHub.");
+        job.export(&pinned, "", &directory).await?;
+    } else {
+        let words = ["sh", "-ec", SCRIPT, "checkout", &place, &mirror, &commit, &depth.to_string(), sparse];
+        job.run_program(
+            &words.into_iter().chain(inputs.lines("sparse-checkout")).map(str::to_owned).collect::<Vec<_>>(),
+        )
         .await?;
-    job.log.say(&format!("Checked out {commit} in {directory}"));
-    job.step.outputs.insert("commit".to_owned(), commit);
+    }
+    let is_recursive = inputs.get("submodules").is_some_and(|word| word.eq_ignore_ascii_case("recursive"));
+    if is_recursive || inputs.flag("submodules")? {
+        let repository = inputs.get("repository").unwrap_or(job.github("repository"));
+        let words =
+            ["sh", "-ec", SUBMODULES, "submodules", &place, job.github("server_url"), repository].map(str::to_owned);
+        let options = [is_recursive.then(|| "--recursive".to_owned()), (depth > 0).then(|| format!("--depth={depth}"))];
+        job.run_program(&Vec::from_iter(words.into_iter().chain(options.into_iter().flatten()))).await?;
+    }
+    job.log.say(&format!("Checked out {commit} in {place}"));
+    let git_ref = inputs.get("ref").unwrap_or(job.github("ref")).to_owned();
+    job.step.outputs.extend([("commit".to_owned(), commit), ("ref".to_owned(), git_ref)]);
     Ok(())
 }
 
-/// Brings objects from the server into the worker's mirror.
-pub async fn fetch(job: &Job<'_>, refspecs: &[String]) -> StepResult {
-    let (url, header) = job.lease.git_remote();
-    for tries_left in (0..FETCH_TRIES).rev() {
-        match job.mirror.fetch(&url, Some(header.expose()), refspecs).await.map(drop) {
-            // The server may be restarting.
-            Err(_) if tries_left > 0 => job.lease.reach_server().await.context("cannot reach the server")?,
-            fetched => {
-                fetched.context("cannot fetch from the server's git")?;
-                break;
-            }
-        }
+/// Any name of the run's own ref stands for the run's commit, however far that ref has moved since.
+async fn choose(job: &Job<'_>, inputs: &Inputs) -> StepResult<PinnedCommit> {
+    let repository = inputs.get("repository").unwrap_or(job.github("repository"));
+    let is_own_ref = |name: &str| ["sha", "ref", "ref_name"].iter().any(|key| job.github(key) == name);
+    if repository.eq_ignore_ascii_case(job.github("repository")) && inputs.get("ref").is_none_or(is_own_ref) {
+        return Ok(job.own_commit());
     }
-
-    Ok(())
+    let revision = Revision { repository: repository.to_owned(), name: inputs.get("ref").unwrap_or("HEAD").to_owned() };
+    job.lease.pin_revision(&revision).await.context("cannot ask for a commit")?.or_else(fail)
 }

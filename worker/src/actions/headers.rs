@@ -2,9 +2,9 @@
 
 use anyhow::anyhow;
 use lockstep_abi::Headers;
-use lockstep_protocol::{Task, Version};
+use lockstep_protocol::{Source, Task, Version};
 
-use super::{checkout, fail};
+use super::fail;
 use crate::job::{Job, StepResult};
 use crate::probe::Question;
 
@@ -22,10 +22,17 @@ pub async fn compile_headers(job: &mut Job<'_>) -> StepResult {
     let Some(Task::Headers(task)) = job.assignment.task.clone() else {
         return Err(anyhow!("the job has no headers").into());
     };
+    if job.is_dry_run() {
+        task.sources
+            .iter()
+            .for_each(|it| job.log.say(&format!("It would compile {} of the {}", it.headers.join(", "), it.version)));
+        return Ok(());
+    }
     // The trees alone, so that a worker which has never seen the repository needs none of its history.
-    checkout::fetch(job, &task.sources.iter().map(|source| source.tree.to_string()).collect::<Vec<_>>()).await?;
+    job.fetch_objects(Source::Own, &task.sources.iter().map(|source| source.tree.to_string()).collect::<Vec<_>>())
+        .await?;
     for source in task.sources {
-        let (place, mirror) = (source.version.to_string(), job.space.mirror().display().to_string());
+        let (place, mirror) = (source.version.to_string(), job.space.mirror(Source::Own).display().to_string());
         let words = ["sh", "-ec", SCRIPT, "headers", &place, &mirror, source.tree.as_str(), &source.directory];
         job.run_program(&words.map(str::to_owned)).await?;
         let directory = job.space.workspace.join(&place).join(&source.directory);

@@ -12,12 +12,14 @@ use crate::job::StepResult;
 /// A toolchain with one of these is judged by them alone. Its other programs may well need a driver that a pool lacks.
 const COMPILERS: [&str; 8] = ["clang", "clang++", "icx", "icpx", "gcc", "g++", "cc", "c++"];
 
-pub fn layout(root: &Dir, path: &Path, inputs: &Inputs) -> StepResult<Layout> {
+/// A dry run has no `root`, and takes every directory to be there.
+pub fn layout(root: Option<&Dir>, path: &Path, inputs: &Inputs) -> StepResult<Layout> {
+    let exists = |directory: &Path| root.is_none_or(|root| root.is_dir(directory));
     let directories = |input: &str, defaults: &[&str]| -> StepResult<Vec<String>> {
         if inputs.get(input).is_none() {
             return Ok(defaults
                 .iter()
-                .filter(|default| root.is_dir(default))
+                .filter(|default| exists(Path::new(default)))
                 .map(|&default| default.to_owned())
                 .collect());
         }
@@ -25,7 +27,7 @@ pub fn layout(root: &Dir, path: &Path, inputs: &Inputs) -> StepResult<Layout> {
         let check = |text: &str| {
             let directory = Path::new(text).clean();
             let is_inside = directory.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-            if is_inside && root.is_dir(&directory) {
+            if is_inside && exists(&directory) {
                 return Ok(directory.display().to_string());
             }
             fail(format!("`{input}` names {text:?}, which is not a directory inside {}", path.display()))
@@ -38,7 +40,7 @@ pub fn layout(root: &Dir, path: &Path, inputs: &Inputs) -> StepResult<Layout> {
     };
     let bin = directories("bin", &["bin"])?;
     let layout = Layout {
-        programs: programs(root, &bin, inputs)?,
+        programs: root.map(|root| programs(root, &bin, inputs)).transpose()?.unwrap_or_default(),
         at: inputs.get("at").map(str::to_owned),
         bin,
         lib: directories("lib", &["lib", "lib64"])?,

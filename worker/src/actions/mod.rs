@@ -7,6 +7,7 @@ mod hash_files;
 mod headers;
 mod layout;
 mod libraries;
+mod rehearsal;
 mod selection;
 mod test;
 mod toolchain;
@@ -22,12 +23,18 @@ use tokio::time::Instant;
 pub use headers::compile_headers;
 pub use toolchain::second_paths;
 
-use crate::job::{Job, Log, StepError, StepResult, Variables};
+use crate::job::{Job, Log, StepError, StepResult, Variables, fail};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: Variables) -> StepResult {
     let inputs = &Inputs(inputs);
+    if job.is_dry_run() {
+        return rehearsal::run(job, action, inputs).await;
+    }
+    if let Some(name) = action.unsupported_flags().iter().find(|name| !matches!(inputs.flag(name), Ok(false))) {
+        return fail(format!("Lockstep cannot run `{action}` with `{name}`"));
+    }
     match action {
         BuiltIn::Checkout => checkout::run(job, inputs).await,
         BuiltIn::UploadArtifact => artifact::upload(job, inputs).await,
@@ -39,10 +46,6 @@ pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: Variables) -> StepR
         BuiltIn::InstallToolchain => toolchain::install(job, inputs).await,
         BuiltIn::Test => test::run(job, inputs).await,
     }
-}
-
-fn fail<T>(message: String) -> StepResult<T> {
-    Err(StepError::Failed(message))
 }
 
 /// A step's `with:`. An empty input counts as not given, as an expression with no value makes it.

@@ -19,7 +19,7 @@ pub async fn publish(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let name = name(inputs)?;
     let path = job.space.resolve(inputs.required("path")?);
     let root = job.space.open_directory(&path).map_err(|error| StepError::of_file("open", &path, error))?;
-    let layout = layout(&root, &path, inputs)?;
+    let layout = layout(Some(&root), &path, inputs)?;
 
     let (namespace, progress) = (job.assignment.repository.to_string(), &Progress::default());
     let publish = job.machine.cache.publish(&namespace, root, &job.lease.store, progress);
@@ -68,7 +68,7 @@ pub async fn install(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
 
 /// The `at:` of each toolchain that the job can be seen to ask for, with that toolchain's name.
 pub fn second_paths(assignment: &Assignment) -> Vec<(String, String)> {
-    let steps = assignment.spec.foresee(&Default::default(), &[BuiltIn::PublishToolchain, BuiltIn::InstallToolchain]);
+    let steps = assignment.spec.foresee(&assignment.contexts, &[BuiltIn::PublishToolchain, BuiltIn::InstallToolchain]);
     let second_path = |inputs: Inputs| {
         let name = name(&inputs).ok()?;
         let mut offers = assignment
@@ -94,7 +94,7 @@ async fn put_in_place(job: &mut Job<'_>, name: &str, tree: Digest, layout: Layou
     let root = inside.display().to_string();
     with_progress(&job.log, &format!("Installed {name} at {root}"), progress, install).await?;
     if let Some(at) = &layout.at {
-        show_at(job, &job.space.resolve(at), &inside)?;
+        show_at(job, &job.space.resolve(at), &inside).await?;
     }
 
     let programs = layout.programs.iter().map(|program| inside.join(program)).collect::<Vec<_>>();
@@ -113,7 +113,15 @@ async fn put_in_place(job: &mut Job<'_>, name: &str, tree: Digest, layout: Layou
     Err(StepError::CannotStart { toolchain: name.to_owned(), cause })
 }
 
-fn show_at(job: &Job<'_>, path: &Path, root: &Path) -> StepResult {
+async fn show_at(job: &mut Job<'_>, path: &Path, root: &Path) -> StepResult {
+    // A container's own files can be changed, if its user may.
+    if job.image.is_some() && !path.starts_with(job.space.root()) && !path.starts_with(job.space.tmp()) {
+        let (path, root) = (path.display().to_string(), root.display().to_string());
+        let script = r#"mkdir -p "$(dirname "$0")" && ln -sfT "$1" "$0""#;
+        let linked = job.run_program(&["sh", "-c", script, &path, &root].map(str::to_owned)).await;
+        return linked
+            .or_else(|error| fail(format!("the container's user can't put the toolchain at {path}: {error}")));
+    }
     job.space.link(path, root, &job.step_file("replaced")).or_else(|error| {
         fail(format!(
             "the toolchain can't be put at {}: {error}. `at` has to be inside the workspace, or else known when the \
@@ -123,7 +131,7 @@ fn show_at(job: &Job<'_>, path: &Path, root: &Path) -> StepResult {
     })
 }
 
-fn name(inputs: &Inputs) -> StepResult<&str> {
+pub(super) fn name(inputs: &Inputs) -> StepResult<&str> {
     let name = inputs.get("name").unwrap_or(DEFAULT_TOOLCHAIN);
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c)) && !name.starts_with('.');
     if !is_plain || name.len() > MAX_NAME_BYTES {

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use indexmap::{IndexMap, IndexSet};
 use lockstep_protocol::{Layout, StepEnvironment};
 use lockstep_store::Digest;
+use lockstep_workflow::unknown;
 
 use super::Variables;
 
 const PATH: &str = "PATH";
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+pub const LISTS: [&str; 2] = [PATH, LIBRARY_PATH];
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Toolchain {
@@ -22,8 +24,10 @@ pub struct Toolchain {
 /// All that a step's variables come from, but for its own `env:`.
 #[derive(Default)]
 pub struct Environment {
-    /// The worker's, with Lockstep's defaults.
+    /// The worker's or the image's, with Lockstep's defaults.
     pub host: Variables,
+    /// `env:` of the container.
+    pub container: Variables,
     /// `env:` of the workflow and the job.
     pub job: Variables,
     /// From `GITHUB_ENV`.
@@ -34,6 +38,8 @@ pub struct Environment {
     pub toolchains: IndexMap<String, Toolchain>,
     /// What the policy takes off both lists once there is a toolchain.
     pub dropped: Vec<String>,
+    /// In a dry run, a step may have set any variable that is not here.
+    pub has_unknown_exports: bool,
 }
 
 impl Toolchain {
@@ -58,12 +64,15 @@ impl Toolchain {
 impl Environment {
     pub fn for_step(&self, step: &Variables) -> BTreeMap<String, String> {
         let of_toolchains: Vec<_> = self.toolchains.values().map(Toolchain::variables).collect();
-        let weakest_first: Vec<_> =
-            [&self.host, &self.job, &self.exported].into_iter().chain(&of_toolchains).chain([step]).collect();
+        let weakest_first: Vec<_> = [&self.host, &self.container, &self.job, &self.exported]
+            .into_iter()
+            .chain(&of_toolchains)
+            .chain([step])
+            .collect();
         let mut variables: BTreeMap<_, _> =
             weakest_first.iter().copied().flatten().map(|(name, value)| (name.clone(), value.clone())).collect();
 
-        for list in [PATH, LIBRARY_PATH] {
+        for list in LISTS {
             let leading = self.toolchains.values().rev().flat_map(|toolchain| toolchain.directories(list));
             let added = self.added_paths.iter().rev().filter(|_| list == PATH);
             // Without a toolchain the strongest setting replaces the others, as in Actions. With one, they all follow
@@ -84,6 +93,12 @@ impl Environment {
             }
         }
         variables
+    }
+
+    /// In a dry run, after a step that would have started a process.
+    pub fn add_unknown_exports(&mut self, may_add_paths: bool) {
+        self.has_unknown_exports = true;
+        self.added_paths.extend(may_add_paths.then(|| unknown::value("GITHUB_PATH")));
     }
 
     fn drops(&self, element: &str) -> bool {
@@ -130,7 +145,7 @@ mod tests {
             added_paths in prop::collection::vec(LIST, 0..3),
         ) {
             let toolchains = [toolchain("old"), toolchain("new")].into();
-            let environment = Environment { host, job, exported, added_paths, toolchains, dropped: Vec::new() };
+            let environment = Environment { host, job, exported, added_paths, toolchains, ..Environment::default() };
             let variables = environment.for_step(&step);
 
             let leading = [(PATH, "/t/new/bin:/t/old/bin"), (LIBRARY_PATH, "/t/new/lib:/t/new/lib64:/t/old/lib:/t/old/lib64")];

@@ -1,31 +1,37 @@
 //! One attempt at a job, from its assignment to its report.
 
+mod agenda;
 mod contexts;
 mod environment;
+mod error;
 mod log;
 mod persistent;
+mod redact;
 mod script;
+mod setup;
+mod sources;
 mod space;
+mod state;
 mod steps;
+mod uses;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use lockstep_protocol::{Assignment, Ending, Lease, Report};
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use environment::Toolchain;
+pub use error::{StepError, StepResult, fail};
 pub use log::Log;
 pub use script::Script;
 pub use space::{Space, remove_tree};
-pub use steps::{Job, StepError, StepResult, Variables};
+pub use state::{Job, Variables};
 
-use crate::actions;
-use crate::sandbox::Sandbox;
 use crate::worker::Machine;
 
 /// How long a worker that is stopping tries to reach the server. After that, the lease's end does the same.
@@ -101,51 +107,56 @@ async fn execute(
     directory: &Path,
     halt: &Halt,
 ) -> Result<Report> {
-    let mirror = machine.mirrors.open(&assignment.repository.to_string()).await?;
-    let mut space = Space::create(machine, directory, &assignment.repository_name, mirror.path())?;
-    if let Some(wanted) = &assignment.persistent {
-        let (source, access) =
-            persistent::prepare(machine, &assignment.repository.to_string(), wanted, directory).await?;
-        space.add_persistent(machine, source, access);
-    }
-    for (path, toolchain) in actions::second_paths(&assignment) {
-        space.reserve_link(machine, &path, &toolchain);
-    }
-    let (log, sandbox) = open(machine, &space, assignment.max_log_bytes, halt).await?;
+    let (log, output) = Log::open(directory, assignment.max_log_bytes, machine.account, halt.clone())?;
     let upload = AbortOnDropHandle::new(tokio::spawn(log.clone().upload(lease.clone(), machine.config.log_interval)));
+    if !lockstep_workflow::unknown::is_dry_run(&assignment.contexts) {
+        log.say(&format!("Job {}, attempt {}, on worker {}", assignment.name, assignment.attempt, machine.config.name));
+    }
+    assignment.spec.doubt.iter().for_each(|doubt| log.say(&format!("Whether this job runs is unknown: {doubt}")));
 
-    let mut job = Job::new(machine, lease, assignment, mirror, space, sandbox, log.clone())?;
-    job.run_steps(halt).await;
-    let mut report = job.finish().await;
-    log.close();
-    upload.await?.context("cannot send the log")?;
+    // An image can take long to pull.
+    let (deadline, mut halts) = (Instant::now() + assignment.spec.timeout, halt.0.subscribe());
+    let set_up = tokio::select! {
+        job = setup::set_up(machine, lease, assignment, directory, (log.clone(), output)) => job.map_err(|error| match error {
+            StepError::Fault(fault) => Ending::Abandoned(format!("{fault:#}")),
+            other => Ending::Failed(other.to_string()),
+        }),
+        halted = halts.wait_for(Option::is_some) => Err(halted?.clone().unwrap_or(Ending::Cancelled)),
+        () = tokio::time::sleep_until(deadline) => Err(Ending::TimedOut),
+    };
+    let mut report = match set_up {
+        Ok(mut job) => {
+            job.run_steps(halt, deadline).await;
+            job.finish().await
+        }
+        Err(ending) => {
+            if let Ending::Failed(cause) | Ending::Abandoned(cause) = &ending {
+                log.say_error(cause);
+            }
+            Report::only(ending)
+        }
+    };
     // A log that overflowed with its very last bytes still fails the job.
+    log.mark();
     if let Some(ending @ (Ending::Failed(_) | Ending::Abandoned(_))) = halt.0.borrow().clone() {
         report.ending = ending;
     }
+    redact::redact(&mut report, &log);
+    log.close();
+    upload.await?.context("cannot send the log")?;
     Ok(report)
-}
-
-async fn open(machine: &Machine, space: &Space, max_log_bytes: u64, halt: &Halt) -> Result<(Arc<Log>, Sandbox)> {
-    let (log, output) = Log::open(&space.log_file(), max_log_bytes, machine.account, halt.clone())?;
-    match Sandbox::start(machine, &space.binds, output).await {
-        Ok(sandbox) => Ok((log, sandbox)),
-        Err(error) => {
-            let printed = std::io::read_to_string(log.between(0, log.mark())?)?;
-            Err(if printed.is_empty() { error } else { anyhow!("{}", printed.trim()).context(error) })
-        }
-    }
 }
 
 /// Starts a sandbox like any job's, and closes it.
 pub async fn try_sandbox(machine: &Machine) -> Result<()> {
     let directory = machine.jobs_directory.join("trial");
-    let mut space = Space::create(machine, &directory, "trial", &directory)?;
-    if machine.has_overlays {
-        space.add_persistent(machine, directory.join("toolchains"), persistent::layer(machine, &directory)?);
-    }
     let outcome = async {
-        open(machine, &space, u64::MAX, &Halt::default()).await?.1.close().await;
+        let (log, output) = Log::open(&directory, u64::MAX, machine.account, Halt::default())?;
+        let mut space = Space::create(machine, &directory, "trial", [&directory; 2], false)?;
+        if machine.has_overlays {
+            space.add_persistent(directory.join("toolchains"), persistent::layer(machine, &directory, false)?);
+        }
+        setup::start_sandbox(machine, &space, &log, output).await?.close().await;
         Ok(())
     };
     outcome.await.and(remove_tree(&directory).await)

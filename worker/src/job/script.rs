@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
-use lockstep_workflow::parse_command_file;
+use lockstep_workflow::{parse_command_file, unknown};
 
-use super::{Job, StepError, StepResult};
+use super::{Job, StepError, StepResult, fail};
 use crate::sandbox::{Exit, Process};
 
-const COMMAND_FILES: [&str; 4] = ["GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"];
+const COMMAND_FILES: [&str; 5] = ["GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
+/// As on GitHub.
+const MAX_SUMMARY_BYTES: usize = 1 << 20;
+/// Of all of a job's steps.
+const MAX_SUMMARIES_BYTES: usize = 4 << 20;
 
 pub struct Script {
     pub text: String,
@@ -22,22 +26,37 @@ impl Job<'_> {
     }
 
     pub async fn run_script(&mut self, script: &Script) -> StepResult {
-        for (name, text) in COMMAND_FILES.map(|name| (name, "")).into_iter().chain([("script", &*script.text)]) {
-            let path = self.step_file(name);
-            self.space.create_file(&path, text).map_err(|error| StepError::of_file("create", &path, error))?;
+        let shell = script.shell.as_deref().map(str::trim).filter(|shell| !shell.is_empty());
+        // PowerShell runs no file of another name.
+        let path = self.step_file(if shell.is_some_and(|it| it.starts_with("pwsh")) { "script.ps1" } else { "script" });
+        let (file, directory) =
+            (path.display().to_string(), self.space.resolve(script.directory.as_deref().unwrap_or_default()));
+        // As on GitHub, the default in a container is sh, which every image has.
+        let words = command_line(shell.or(self.image.as_ref().map(|_| "sh")).filter(|it| !unknown::is_in(it)), &file)?;
+        if self.is_dry_run() {
+            let words = shell.filter(|shell| unknown::is_in(shell)).map_or(words, |shell| vec![shell.to_owned()]);
+            self.show(&words, directory);
+            script.text.lines().for_each(|line| self.log.say(&format!("  | {line}")));
+            self.foresee_exports(&script.text);
+            return Ok(());
         }
-        for name in COMMAND_FILES {
-            self.step.variables.insert(name.to_owned(), self.step_file(name).display().to_string());
-        }
-        let directory = self.space.resolve(script.directory.as_deref().unwrap_or_default());
-        let file = self.step_file("script").display().to_string();
-
-        let mut words = command_line(script.shell.as_deref(), &file)?;
+        self.space.create_file(&path, &script.text).map_err(|error| StepError::of_file("create", &path, error))?;
+        self.create_command_files()?;
         let mut exit = self.start(&words, directory.clone()).await?;
-        if exit == Exit::ProgramNotFound && script.shell.is_none() {
-            words = command_line(Some("sh"), &file)?;
-            exit = self.start(&words, directory).await?;
+        if exit == Exit::ProgramNotFound && shell.is_none() {
+            exit = self.start(&command_line(Some("sh"), &file)?, directory).await?;
         }
+        let files = self.read_command_files();
+        check(exit, &words[0]).and(files)
+    }
+
+    pub(super) async fn run_with_files(&mut self, words: &[String], directory: PathBuf) -> StepResult {
+        if self.is_dry_run() {
+            self.show(words, directory);
+            return Ok(());
+        }
+        self.create_command_files()?;
+        let exit = self.start(words, directory).await?;
         let files = self.read_command_files();
         check(exit, &words[0]).and(files)
     }
@@ -47,61 +66,99 @@ impl Job<'_> {
         check(self.start(words, self.space.workspace.clone()).await?, &words[0])
     }
 
+    /// Whether the program is on the job's PATH.
+    pub async fn has_program(&mut self, name: &str) -> StepResult<bool> {
+        let words = ["sh", "-c", r#"command -v "$0" > /dev/null"#, name].map(str::to_owned);
+        Ok(self.start(&words, self.space.workspace.clone()).await? == Exit::Code(0))
+    }
+
     async fn start(&mut self, words: &[String], directory: PathBuf) -> StepResult<Exit> {
         let variables = self.environment.for_step(&self.step.variables);
         let process = Process { program: words[0].clone(), arguments: words[1..].to_vec(), variables, directory };
         Ok(self.sandbox.run(process).await?)
     }
 
+    /// Prints a command that a dry run doesn't start, with the variables that the machine alone would not give it.
+    fn show(&self, words: &[String], directory: PathBuf) {
+        self.log.say(&format!("$ {}", words.join(" ")));
+        if directory != self.space.workspace {
+            self.log.say(&format!("  in {}", directory.display()));
+        }
+        for (name, value) in self.environment.for_step(&self.step.variables) {
+            if self.environment.host.get(&name) != Some(&value) {
+                self.log.say(&format!("  {name}={}", value.replace('\n', "\\n")));
+            }
+        }
+    }
+
+    /// A script that names both `GITHUB_ENV` and a variable may well change it.
+    fn foresee_exports(&mut self, script: &str) {
+        let environment = &mut self.environment;
+        environment.add_unknown_exports(script.contains("GITHUB_PATH"));
+        for line in script.lines().filter(|_| script.contains("GITHUB_ENV")) {
+            let is_set_here = |name: &&str| {
+                (line.contains("GITHUB_ENV") || environment.job.contains_key(*name))
+                    && *name != "GITHUB_ENV"
+                    && ["=", "<<"].iter().any(|sign| line.contains(&format!("{name}{sign}")))
+            };
+            let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            if let Some(name) = words.filter(|word| !word.is_empty()).find(is_set_here) {
+                environment.exported.insert(name.to_owned(), unknown::value(&format!("env.{name}")));
+            }
+        }
+    }
+
+    fn create_command_files(&mut self) -> StepResult {
+        for name in COMMAND_FILES {
+            let path = self.step_file(name);
+            self.space.create_file(&path, "").map_err(|error| StepError::of_file("create", &path, error))?;
+            self.step.variables.insert(name.to_owned(), path.display().to_string());
+        }
+        Ok(())
+    }
+
     fn read_command_files(&mut self) -> StepResult {
-        let [variables, outputs, paths, summary] =
+        let [variables, outputs, paths, state, summary] =
             COMMAND_FILES.map(|name| match self.space.read_text(&self.step_file(name)) {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
-                text => text.map_err(|error| StepError::Failed(format!("cannot read ${name}: {error}"))),
+                text => text.or_else(|error| fail(format!("cannot read ${name}: {error}"))),
             });
         let parse = |name: &str, text: &str| {
-            parse_command_file(text).map_err(|error| StepError::Failed(format!("${name} is malformed: {error}")))
+            parse_command_file(text).or_else(|error| fail(format!("${name} is malformed: {error}")))
         };
-        self.step.outputs = parse("GITHUB_OUTPUT", &outputs?)?;
+        self.step.outputs.extend(parse("GITHUB_OUTPUT", &outputs?)?);
+        self.step.state.extend(parse("GITHUB_STATE", &state?)?);
         let variables = parse("GITHUB_ENV", &variables?)?;
         if variables.keys().any(|name| name.eq_ignore_ascii_case("NODE_OPTIONS")) {
-            return Err(StepError::Failed("NODE_OPTIONS can't be set through $GITHUB_ENV; use `env:`".to_owned()));
+            return fail("NODE_OPTIONS can't be set through $GITHUB_ENV; use `env:`".to_owned());
         }
         self.environment.exported.extend(variables);
         self.environment.added_paths.extend(paths?.trim_start_matches('\u{feff}').lines().map(str::to_owned));
-        let summary = summary?;
-        if !summary.is_empty() {
+        let (summary, earlier) = (summary?, self.report.steps.iter().map(|step| step.summary.len()).sum::<usize>());
+        if summary.len() > MAX_SUMMARY_BYTES || earlier + summary.len() > MAX_SUMMARIES_BYTES {
+            self.log.say("Warning: the step's summary is left out. The limit is 1 MiB, and 4 MiB for a whole job.");
+        } else if !summary.trim().is_empty() {
             self.log.say(&format!("Step summary:\n{}", summary.trim_end()));
+            summary.trim_start_matches('\u{feff}').clone_into(&mut self.step.summary);
         }
         Ok(())
     }
 }
 
-impl StepError {
-    /// A full or broken disk is the worker's fault. Any other trouble with a job's own files is of the job's making.
-    pub fn of_file(action: &str, path: &std::path::Path, error: std::io::Error) -> Self {
-        use std::io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        let message = format!("cannot {action} {}: {error}", path.display());
-        match error.kind() {
-            StorageFull | QuotaExceeded | ReadOnlyFilesystem => Self::Fault(anyhow::Error::msg(message)),
-            _ => Self::Failed(message),
-        }
-    }
-}
-
 /// Never empty.
 fn command_line(shell: Option<&str>, file: &str) -> StepResult<Vec<String>> {
-    let template = match shell.map(|shell| shell.trim().to_lowercase()).as_deref() {
-        None | Some("") => "bash -e {0}",
+    let template = match shell.map(str::to_lowercase).as_deref() {
+        None => "bash -e {0}",
         Some("bash") => "bash --noprofile --norc -e -o pipefail {0}",
         Some("sh") => "sh -e {0}",
         Some("python") => "python {0}",
+        Some("pwsh") => "pwsh -command \". '{0}'\"",
         Some(_) => shell.unwrap_or_default(),
     };
     let words =
         shlex::split(template).filter(|words| words.iter().any(|word| word.contains("{0}"))).ok_or_else(|| {
             StepError::Failed(format!(
-                "the shell {template:?} is unknown; use bash, sh, python, or a command with {{0}} in it"
+                "the shell {template:?} is unknown; use bash, sh, python, pwsh, or a command with {{0}} in it"
             ))
         })?;
     Ok(words.iter().map(|word| word.replace("{0}", file)).collect())

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
+use lockstep_protocol::Source;
 use lockstep_store::Owner;
 use path_clean::PathClean;
 use rustix::fs::{AtFlags, Gid, OFlags, Uid};
@@ -22,8 +23,8 @@ struct Place {
 }
 
 impl Place {
-    fn new(machine: &Machine, host: PathBuf, inside: &str) -> Self {
-        let inside = if machine.config.isolation == Isolation::None { host.clone() } else { inside.into() };
+    fn new(is_bare: bool, host: PathBuf, inside: &str) -> Self {
+        let inside = if is_bare { host.clone() } else { inside.into() };
         Self { host, inside }
     }
 
@@ -37,20 +38,31 @@ pub struct Space {
     pub workspace: PathBuf,
     pub temp: PathBuf,
     pub home: PathBuf,
+    pub tools: PathBuf,
     /// Steps' scripts and command files.
     pub control: PathBuf,
     pub persistent: Option<PathBuf>,
     pub binds: Vec<Bind>,
-    directory: PathBuf,
+    /// Whom the job runs as, if not as the worker.
+    pub account: Option<Owner>,
+    /// The job sees the host's own paths.
+    is_bare: bool,
     writable: [(Place, Dir); 2],
     toolchains: Place,
-    mirror: Place,
-    account: Option<Owner>,
+    mirrors: [Place; 2],
+    node: Option<Place>,
 }
 
 impl Space {
-    pub fn create(machine: &Machine, directory: &Path, repository: &str, mirror: &Path) -> Result<Self> {
-        let place = |host, inside| Place::new(machine, host, inside);
+    pub fn create(
+        machine: &Machine,
+        directory: &Path,
+        repository: &str,
+        [own, foreign]: [&Path; 2],
+        is_contained: bool,
+    ) -> Result<Self> {
+        let is_bare = machine.config.isolation == Isolation::None && !is_contained;
+        let place = |host, inside| Place::new(is_bare, host, inside);
         let writable = |name: &str, inside: &'static str| -> io::Result<(Place, Dir)> {
             let place = place(directory.join(name), inside);
             std::fs::create_dir_all(&place.host)?;
@@ -68,15 +80,21 @@ impl Space {
                 temp: root.join("_temp"),
                 home: root.join("_home"),
                 control: root.join("_lockstep"),
-                directory: directory.to_owned(),
+                tools: root.join("_tool"),
+                is_bare,
                 toolchains: place(directory.join("toolchains"), "/opt/toolchains"),
-                mirror: place(mirror.to_owned(), "/.lockstep/mirror.git"),
+                mirrors: [
+                    place(own.to_owned(), "/.lockstep/mirror.git"),
+                    place(foreign.to_owned(), "/.lockstep/foreign.git"),
+                ],
+                node: machine.config.node.clone().map(|node| place(node, "/.lockstep/node")),
                 account: machine.account,
                 writable: [work, tmp],
             };
-            space.binds.extend([space.toolchains.bind(Access::ReadOnly), space.mirror.bind(Access::ReadOnly)]);
+            let shown = space.mirrors.iter().chain(&space.node).chain([&space.toolchains]);
+            space.binds.extend(shown.map(|place| place.bind(Access::ReadOnly)));
             std::fs::create_dir(&space.toolchains.host)?;
-            for path in [&space.workspace, &space.temp, &space.home, &space.control] {
+            for path in [&space.workspace, &space.temp, &space.home, &space.tools, &space.control] {
                 space.create_directory(path)?;
             }
             Ok(space)
@@ -84,8 +102,19 @@ impl Space {
         create().with_context(|| format!("cannot create the job's directory {}", directory.display()))
     }
 
-    pub fn add_persistent(&mut self, machine: &Machine, source: PathBuf, access: Access) {
-        let place = Place::new(machine, source, "/opt/persistent");
+    /// Gives it all to a container's user, before any step has run.
+    pub fn hand_over(&mut self, account: Option<Owner>) -> io::Result<()> {
+        self.account = account;
+        let (uid, gid) = account.map(|account| (account.uid, account.gid)).unzip();
+        for entry in self.writable.iter().flat_map(|(place, _)| walkdir::WalkDir::new(&place.host)) {
+            std::os::unix::fs::lchown(entry?.path(), uid, gid)?;
+        }
+        // A container may have several users, as apt has one of its own.
+        std::fs::set_permissions(&self.writable[1].0.host, std::os::unix::fs::PermissionsExt::from_mode(0o1777))
+    }
+
+    pub fn add_persistent(&mut self, source: PathBuf, access: Access) {
+        let place = Place::new(self.is_bare, source, "/opt/persistent");
         self.binds.push(place.bind(access));
         self.persistent = Some(place.inside);
     }
@@ -120,16 +149,16 @@ impl Space {
         &self.writable[0].0.inside
     }
 
-    pub fn log_file(&self) -> PathBuf {
-        self.directory.join("log")
+    pub fn node(&self) -> Option<&Path> {
+        Some(&self.node.as_ref()?.inside)
     }
 
     pub fn tmp(&self) -> &Path {
         &self.writable[1].0.inside
     }
 
-    pub fn mirror(&self) -> &Path {
-        &self.mirror.inside
+    pub fn mirror(&self, source: Source) -> &Path {
+        &self.mirrors[source as usize].inside
     }
 
     /// A toolchain's root on the host, and for the job.
@@ -178,10 +207,14 @@ impl Space {
     }
 
     pub fn create_file(&self, path: &Path, text: &str) -> io::Result<()> {
+        self.create_new(path)?.write_all(text.as_bytes())
+    }
+
+    pub fn create_new(&self, path: &Path) -> io::Result<File> {
         let (root, relative) = self.locate(path)?;
-        let mut file = root.open_with(relative, OpenOptions::new().write(true).create_new(true))?;
+        let file = root.open_with(relative, OpenOptions::new().write(true).create_new(true))?;
         give(&file, self.account)?;
-        file.write_all(text.as_bytes())
+        Ok(file)
     }
 
     fn locate(&self, path: &Path) -> io::Result<(&Dir, PathBuf)> {

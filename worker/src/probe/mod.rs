@@ -29,6 +29,8 @@ pub enum Question {
     Headers { directory: PathBuf, headers: Vec<String> },
     /// Answered with a cause for each program that can't.
     CanStart { programs: Vec<PathBuf>, variables: BTreeMap<String, String> },
+    /// Answered with why that failed, if it did.
+    Unpack { archive: PathBuf, into: PathBuf },
 }
 
 /// Reads a question from a file, and writes its answer beside it.
@@ -46,6 +48,13 @@ pub fn answer(file: &Path) -> Result<()> {
             }
         }
         Question::CanStart { programs, variables } => serde_json::to_vec(&programs::obstacles(&programs, &variables))?,
+        Question::Unpack { archive, into } => {
+            let unpack = || {
+                tar::Archive::new(BufReader::new(std::fs::File::open(&archive)?)).unpack(&into)?;
+                std::fs::remove_file(&archive)
+            };
+            serde_json::to_vec(&unpack().map_err(|error| format!("cannot unpack into {}: {error}", into.display())))?
+        }
     };
     Ok(std::fs::write(file.with_extension("answer"), answer)?)
 }
@@ -59,8 +68,9 @@ impl Job<'_> {
         // With the worker's PATH alone: the job's libraries must not be loaded into our program.
         let variables = self.machine.variables.iter().filter(|(name, _)| matches!(name.as_str(), "PATH" | "CC"));
         let process = Process {
-            program: "/proc/self/exe".to_owned(),
-            arguments: vec![INTERNAL_ARGUMENT.to_owned(), file.display().to_string()],
+            program: self.sandbox.own_program[0].clone(),
+            arguments: [&self.sandbox.own_program[1..], &[INTERNAL_ARGUMENT.to_owned(), file.display().to_string()]]
+                .concat(),
             variables: variables.map(|(name, value)| (name.clone(), value.clone())).collect(),
             directory: self.space.control.clone(),
         };
@@ -68,11 +78,8 @@ impl Job<'_> {
         match self.sandbox.run(process).await? {
             Exit::Code(0) => {}
             exit => {
-                let printed =
-                    self.log.between(start, self.log.mark()).and_then(std::io::read_to_string).unwrap_or_default();
-                return Err(
-                    anyhow::anyhow!("its own look into the sandbox ended with {exit:?}: {}", printed.trim()).into()
-                );
+                let printed = self.log.since(start);
+                return Err(anyhow::anyhow!("its own look into the sandbox ended with {exit:?}: {printed}").into());
             }
         }
         let file = file.with_extension("answer");

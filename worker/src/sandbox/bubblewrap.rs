@@ -7,20 +7,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Access, Bind};
+use super::{Access, Bind, CONFIG_DIRECTORY, find_program};
 use crate::{Config, Isolation};
 
 const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys"];
-/// Where the server's and the worker's credentials usually are.
-const CONFIG_DIRECTORY: &str = "/etc/lockstep";
 /// bubblewrap takes 9,000 arguments, and each mount makes the next one slower.
 const MAX_TEMPORARY_DIRECTORIES: usize = 200;
 
 /// Found by hand, because it starts with an empty environment.
 pub fn program() -> Result<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|directory| directory.join("bwrap")).find(|file| file.is_file());
-    found.context("bwrap is not on PATH; install the package bubblewrap")
+    find_program("bwrap", &path).context("bwrap is not on PATH; install the package bubblewrap")
 }
 
 #[derive(Default)]

@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
 use super::{Exit, Process, Request};
@@ -17,6 +18,20 @@ static STEP: Mutex<Option<Pid>> = Mutex::new(None);
 
 fn step() -> MutexGuard<'static, Option<Pid>> {
     STEP.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// In a container: gets the socket and the log's pipe, and puts them where a sandbox's launcher starts with them.
+pub fn call_worker(path: &std::path::Path) -> Result<()> {
+    let socket = std::os::unix::net::UnixStream::connect(path).context("cannot call the worker")?;
+    let mut space = [std::mem::MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(&socket, &mut [io::IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let pipe = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut pipes) => pipes.next(),
+        _ => None,
+    });
+    rustix::stdio::dup2_stderr(pipe.context("the worker sent no log")?)?;
+    Ok(rustix::stdio::dup2_stdin(socket)?)
 }
 
 /// Returns only if it fails.

@@ -1,6 +1,7 @@
 //! One sandbox for each job. Its first process is the launcher, which starts each step when asked.
 
 mod bubblewrap;
+pub mod container;
 mod launcher;
 
 use std::collections::BTreeMap;
@@ -18,13 +19,18 @@ use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
 pub use bubblewrap::is_vacant;
-pub use launcher::launch;
+pub use launcher::{call_worker, launch};
 
 use crate::Isolation;
 use crate::worker::Machine;
 
 /// The program's first argument when a worker starts it: `main` then calls [`crate::serve_worker`].
 pub const INTERNAL_ARGUMENT: &str = "__sandbox";
+
+/// It follows that one in a container, with the path of the worker's socket.
+pub const CONNECT_ARGUMENT: &str = "--connect";
+/// Where the server's and the worker's credentials usually are.
+const CONFIG_DIRECTORY: &str = "/etc/lockstep";
 
 /// The launcher is this very program, handed over as an open file in the place of standard output. So the job's
 /// account needs no path to it, and an upgrade on disk can't put another version on the other end of the socket.
@@ -75,6 +81,8 @@ pub enum Exit {
 }
 
 pub struct Sandbox {
+    /// The words that start this very program inside it.
+    pub own_program: Vec<String>,
     child: Child,
     requests: mpsc::UnboundedSender<Request>,
     replies: Lines<BufReader<OwnedReadHalf>>,
@@ -104,7 +112,11 @@ impl Sandbox {
         drop(command);
 
         ours.set_nonblocking(true)?;
-        let (replies, mut socket) = UnixStream::from_std(ours)?.into_split();
+        Self::attach(child, UnixStream::from_std(ours)?, vec!["/proc/self/exe".to_owned()]).await
+    }
+
+    async fn attach(child: Child, launcher: UnixStream, own_program: Vec<String>) -> Result<Self> {
+        let (replies, mut socket) = launcher.into_split();
         // Through a task, so that a step which is given up half way can't leave half a request behind.
         let (requests, mut pending) = mpsc::unbounded_channel::<Request>();
         tokio::spawn(async move {
@@ -117,7 +129,7 @@ impl Sandbox {
         if !matches!(replies.next_line().await, Ok(Some(_))) {
             bail!("it ended before it was ready");
         }
-        Ok(Self { child, requests, replies, step_is_running: false })
+        Ok(Self { own_program, child, requests, replies, step_is_running: false })
     }
 
     /// Returns when the process has exited, whatever it has left running. If this is dropped, call [`Self::interrupt`].
@@ -158,6 +170,10 @@ impl Sandbox {
         self.step_is_running = false;
         Ok(serde_json::from_str(&reply.context("the sandbox has died; the machine may have run out of memory")?)?)
     }
+}
+
+pub fn find_program(name: &str, path: &std::ffi::OsStr) -> Option<PathBuf> {
+    std::env::split_paths(path).map(|directory| directory.join(name)).find(|file| file.is_file())
 }
 
 /// A killed process ends at once, unless the kernel is holding it.

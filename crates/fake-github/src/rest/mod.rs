@@ -12,7 +12,7 @@ use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::routing::{get, patch, post};
+use axum::routing::{delete, get, patch, post};
 use axum::{Extension, Router};
 pub(crate) use refusal::Refusal;
 use serde::de::DeserializeOwned;
@@ -40,6 +40,7 @@ pub(crate) fn routes() -> Router {
         .route("/repos/{owner}/{repo}/collaborators/{user}/permission", get(teams::permission))
         .route("/orgs/{org}/teams/{slug}", get(teams::get))
         .route("/orgs/{org}/teams/{slug}/memberships/{user}", get(teams::membership))
+        .route("/installation/token", delete(tokens::revoke))
         .route_layer(middleware::from_fn(access::as_installation))
         .route("/app/installations/{id}/access_tokens", post(tokens::create))
         .fallback(unknown)

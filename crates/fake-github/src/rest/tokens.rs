@@ -1,4 +1,4 @@
-//! Trading the App's JWT for an installation token.
+//! Trading the App's JWT for an installation token, and giving one up.
 
 use axum::body::Bytes;
 use axum::extract::Path;
@@ -54,4 +54,12 @@ pub(super) async fn create(
     });
     answer["token"] = github.issue_token(Grant { installation, repositories, permissions, expires_at }).into();
     Ok((StatusCode::CREATED, Json(answer)))
+}
+
+pub(super) async fn revoke(
+    Extension(github): Extension<FakeGithub>,
+    headers: HeaderMap,
+) -> Result<StatusCode, Refusal> {
+    github.state().tokens.remove(credential(&headers)?);
+    Ok(StatusCode::NO_CONTENT)
 }

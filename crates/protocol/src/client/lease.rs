@@ -1,9 +1,13 @@
 use bytes::Bytes;
+use lockstep_workflow::Revision;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder};
 
 use super::{Client, ClientError, Patience, Store, decode, persist};
-use crate::{CacheEntry, CacheQuery, Heartbeat, Report, Secret, ShardPlan, ShardQuery};
+use crate::{
+    CacheEntry, CacheQuery, Credentials, Heartbeat, ImageQuery, PinnedCommit, Report, Secret, ShardPlan, ShardQuery,
+    Source,
+};
 
 /// A worker's right to act for one attempt. Every call is safe to repeat, and is repeated while the server is away.
 #[derive(Clone)]
@@ -46,14 +50,32 @@ impl Lease {
         decode(persist(Patience::WhileAway, || self.request(Method::POST, "shard").json(query)).await?)
     }
 
-    /// Returns when the server answers.
-    pub async fn reach_server(&self) -> Result<(), ClientError> {
-        persist(Patience::WhileAway, || self.request(Method::GET, "git/info/refs")).await.map(drop)
+    /// The inner error says why the job can't have them.
+    pub async fn credentials(&self) -> Result<Result<Credentials, String>, ClientError> {
+        decode(persist(Patience::WhileAway, || self.request(Method::POST, "credentials")).await?)
     }
 
-    /// The address from which git fetches the run's commit, and the header that lets it.
-    pub fn git_remote(&self) -> (String, Secret) {
-        (format!("{}/lease/git", self.client.api), format!("Authorization: Bearer {}", self.token.expose()).into())
+    /// The digest that the image has in this run, if it has one yet.
+    pub async fn pin_image(&self, query: &ImageQuery) -> Result<Option<String>, ClientError> {
+        decode(persist(Patience::WhileAway, || self.request(Method::POST, "image").json(query)).await?)
+    }
+
+    /// The commit that the revision is in this run, or why it can't be fetched.
+    pub async fn pin_revision(&self, revision: &Revision) -> Result<Result<PinnedCommit, String>, ClientError> {
+        decode(persist(Patience::WhileAway, || self.request(Method::POST, "revision").json(revision)).await?)
+    }
+
+    /// Returns when the server answers.
+    pub async fn reach_server(&self) -> Result<(), ClientError> {
+        persist(Patience::WhileAway, || self.request(Method::GET, "git/own/info/refs")).await.map(drop)
+    }
+
+    /// The address from which git fetches the server's commits, and the header that lets it.
+    pub fn git_remote(&self, source: Source) -> (String, Secret) {
+        (
+            format!("{}/lease/git/{source}", self.client.api),
+            format!("Authorization: Bearer {}", self.token.expose()).into(),
+        )
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

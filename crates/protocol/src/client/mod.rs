@@ -15,8 +15,8 @@ pub use lease::Lease;
 pub use store::Store;
 
 use crate::{
-    AbiQuery, AbiReport, Assignment, AttemptId, Claim, EnvironmentRecord, RepositoryId, RunDetail, RunId, RunSummary,
-    Secret, StoredToolchain, TestStepId, ToolchainQuery,
+    AbiQuery, AbiReport, Assignment, AttemptId, Claim, Dispatch, Dispatched, EnvironmentRecord, RepositoryId,
+    RunDetail, RunId, RunSummary, Secret, StoredToolchain, TestStepId, ToolchainQuery,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -132,6 +132,11 @@ impl Client {
 
     pub async fn abi_report(&self, query: &AbiQuery) -> Result<AbiReport, ClientError> {
         decode(send(self.request(Method::GET, "abi-report").query(query)).await?)
+    }
+
+    /// It is sent once, since a second copy would start a second run.
+    pub async fn dispatch(&self, token: &Secret, dispatch: &Dispatch) -> Result<Dispatched, ClientError> {
+        decode(send(self.request(Method::POST, "dispatches").bearer_auth(token.expose()).json(dispatch)).await?)
     }
 
     /// A public repository's trees, to read.

@@ -8,6 +8,9 @@ use crate::diagnostic::quote;
 
 const MAX_ARGUMENTS: usize = 255;
 
+/// Evaluates an argument.
+type Operand<'e, 'a> = &'e dyn Fn(&'a Term) -> Evaluated<'a>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(ascii_case_insensitive, serialize_all = "camelCase")]
 pub(crate) enum Function {
@@ -64,15 +67,20 @@ impl Function {
     }
 
     /// The parser has checked the number of arguments.
-    pub(super) fn call<'a>(self, evaluator: &Evaluator<'a>, arguments: &'a [Term]) -> Evaluated<'a> {
+    pub(super) fn call<'a>(
+        self,
+        evaluator: &Evaluator<'a>,
+        arguments: &'a [Term],
+        operand: Operand<'_, 'a>,
+    ) -> Evaluated<'a> {
         self.check_support(arguments)?;
-        let argument = |index: usize| evaluator.value(&arguments[index]);
+        let argument = |index: usize| operand(&arguments[index]);
         Ok(match self {
             Self::Always => Value::owned(true),
             Self::Success => Value::owned(evaluator.status() == Status::Success),
             Self::Failure => Value::owned(evaluator.status() == Status::Failure),
             Self::Cancelled => Value::owned(evaluator.status() == Status::Cancelled),
-            Self::Case => case(evaluator, arguments)?,
+            Self::Case => case(operand, arguments)?,
             Self::Contains => Value::owned(contains(argument(0)?, &argument(1)?)),
             Self::StartsWith => Value::owned(search(&argument(0)?, &argument(1)?, |text, it| text.starts_with(it))),
             Self::EndsWith => Value::owned(search(&argument(0)?, &argument(1)?, |text, it| text.ends_with(it))),
@@ -93,11 +101,11 @@ impl Function {
     }
 }
 
-fn case<'a>(evaluator: &Evaluator<'a>, arguments: &'a [Term]) -> Evaluated<'a> {
-    let [condition, value, rest @ ..] = arguments else { return evaluator.value(&arguments[0]) };
-    match evaluator.value(condition)?.json() {
-        Some(Json::Bool(true)) => evaluator.value(value),
-        Some(Json::Bool(false)) => case(evaluator, rest),
+fn case<'a>(operand: Operand<'_, 'a>, arguments: &'a [Term]) -> Evaluated<'a> {
+    let [condition, value, rest @ ..] = arguments else { return operand(&arguments[0]) };
+    match operand(condition)?.json() {
+        Some(Json::Bool(true)) => operand(value),
+        Some(Json::Bool(false)) => case(operand, rest),
         _ => Err("each condition of `case` must be true or false".into()),
     }
 }

@@ -3,6 +3,7 @@
 mod evaluator;
 mod function;
 mod parser;
+pub mod unknown;
 mod value;
 
 use serde::{Deserialize, Serialize};
@@ -10,8 +11,8 @@ use serde_json::Value as Json;
 
 pub(crate) use self::evaluator::Evaluator;
 pub(crate) use self::function::Function;
-pub(crate) use self::value::{Value, property};
-use crate::diagnostic::{quote, unknown};
+pub(crate) use self::value::{Value, parse_number, property};
+use crate::diagnostic::{self, quote};
 
 /// What expressions can name: `github`, `needs`, `matrix`, `env`, `steps` and so on.
 pub type Contexts = serde_json::Map<String, Json>;
@@ -62,7 +63,7 @@ pub fn evaluate(expression: &str, scope: &Scope) -> Result<Json, ExpressionError
             && property(scope.contexts, name).is_none()
         {
             let known: Vec<&str> = scope.contexts.keys().map(String::as_str).collect();
-            return Err(ExpressionError(unknown("context", name, &known)));
+            return Err(ExpressionError(diagnostic::unknown("context", name, &known)));
         }
     }
     Ok(expression.evaluate(&Evaluator::new(scope))?.into_json())
@@ -107,7 +108,13 @@ impl Expression {
     }
 
     pub fn evaluate<'a>(&'a self, evaluator: &Evaluator<'a>) -> Result<Value<'a>, ExpressionError> {
-        evaluator.value(&self.root).map_err(|cause| blame(&self.source, &cause))
+        let value = evaluator.value(&self.root).map_err(|cause| blame(&self.source, &cause))?;
+        let is_unnamed = evaluator.is_unknown(&value) && value.json() == Some(&unknown::unnamed());
+        Ok(if is_unnamed { Value::owned(unknown::value(&self.source)) } else { value })
+    }
+
+    pub fn truth<'a>(&'a self, evaluator: &Evaluator<'a>) -> Result<Option<bool>, ExpressionError> {
+        evaluator.truth(&self.root).map_err(|cause| blame(&self.source, &cause))
     }
 
     /// Every term, at any depth.

@@ -64,6 +64,28 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The text `true` and `false` count as well, since outputs are always text. An unset value is false.
+    pub fn flag(&self) -> Option<bool> {
+        match self.folded().trim() {
+            "TRUE" => Some(true),
+            "FALSE" | "" => Some(false),
+            _ => None,
+        }
+    }
+
+    pub fn count(&self) -> Option<u32> {
+        self.text().trim().parse().ok().filter(|count| *count > 0)
+    }
+
+    /// Whether it passes `test`, or any of what a `*` selected does.
+    pub fn any(&self, test: &dyn Fn(&Json) -> bool) -> bool {
+        match self {
+            Self::Number(_) => false,
+            Self::Json(json) => test(json),
+            Self::Filtered(items) => items.iter().any(|item| item.any(test)),
+        }
+    }
+
     pub fn number(&self) -> f64 {
         match (self, self.json()) {
             (Self::Number(number), _) => *number,
@@ -155,7 +177,7 @@ fn fold(text: &str) -> impl Iterator<Item = char> {
     })
 }
 
-pub(super) fn parse_number(text: &str) -> Option<f64> {
+pub(crate) fn parse_number(text: &str) -> Option<f64> {
     for (prefix, radix) in [("0x", 16), ("0o", 8)] {
         if let Some(digits) = text.strip_prefix(prefix).filter(|digits| !digits.starts_with('+')) {
             return u64::from_str_radix(digits, radix).ok().map(|number| number as f64);

@@ -2,10 +2,11 @@
 
 use serde_json::Value as Json;
 
-use super::place::{self, Place};
+use super::place::Place;
 use super::reader::{Entry, Reader};
-use crate::data::Data;
-use crate::diagnostic::{Located, Position};
+use crate::data::{Data, is_insertion};
+use crate::diagnostic::{Located, Position, unknown};
+use crate::expression::Term;
 use crate::template::{OPENING, Opening, SyntaxError};
 use crate::yaml::{Content, Node};
 use crate::{Condition, Contexts, ExpressionError, Scope, Template, Variables};
@@ -43,7 +44,7 @@ impl Reader<'_> {
         &mut self,
         node: &Node,
         place: Place,
-        convert: fn(&Data, &Scope) -> Result<T, String>,
+        convert: impl Fn(&Data, &Scope) -> Result<T, String>,
     ) -> Located<Data> {
         let errors_before = self.errors.len();
         let structure = Located { at: node.at, value: self.data(node, place) };
@@ -63,7 +64,7 @@ impl Reader<'_> {
             Content::List(items) => Data::List(items.iter().map(|item| self.data(item, place)).collect()),
             Content::Mapping(_) => {
                 let entries = self.mapping(node).entries;
-                self.data_mapping(entries, |reader, value| reader.data(value, place))
+                self.data_mapping(entries, place, |reader, value| reader.data(value, place))
             }
         }
     }
@@ -79,13 +80,16 @@ impl Reader<'_> {
     }
 
     pub fn variables_from(&mut self, entries: Vec<Entry>, place: Place) -> Variables {
-        Variables(self.data_mapping(entries, |reader, value| Data::Text(reader.template(value, place).value)))
+        Variables(self.data_mapping(entries, place, |reader, value| Data::Text(reader.template(value, place).value)))
     }
 
-    fn data_mapping(&mut self, entries: Vec<Entry>, read: impl Fn(&mut Self, &Node) -> Data) -> Data {
-        let entries = entries.into_iter().map(|Entry { key, at, value }| {
+    fn data_mapping(&mut self, entries: Vec<Entry>, place: Place, read: impl Fn(&mut Self, &Node) -> Data) -> Data {
+        let entries = entries.into_iter().map(|Entry { key, key_node, value, .. }| {
+            if is_insertion(&key) {
+                return (key, self.data(value, place));
+            }
             if key.contains(OPENING) {
-                self.unsupported(at, "Lockstep does not support expressions in keys");
+                self.template(key_node, place);
             }
             (key, read(self, value))
         });
@@ -105,11 +109,35 @@ impl Reader<'_> {
         for (opening, term) in template.terms() {
             if let Err(message) = place.check(term) {
                 self.error(self.locate(node, opening), message);
-            } else if let Err(message) = place::check_support(term) {
+            } else if self.is_action && matches!(term, Term::Context(name) if name == "secrets") {
+                self.error(self.locate(node, opening), "an action can't read `secrets`; give it an input");
+            } else if let Term::Call(function, arguments) = term
+                && let Err(message) = function.check_support(arguments)
+            {
                 self.unsupported(self.locate(node, opening), message);
             }
         }
+        for (opening, message) in self.strays(&template) {
+            self.warn(self.locate(node, opening), format!("this is always empty: {message}"));
+        }
         Located { at: node.at, value: template }
+    }
+
+    /// The names that it looks up in vain. GitHub lets them pass as null.
+    fn strays(&self, template: &Template) -> Vec<(Opening, String)> {
+        let names = &self.names;
+        let contexts =
+            [("inputs", "input", &names.inputs), ("needs", "need", &names.needs), ("steps", "step", &names.steps)];
+        let mut strays = Vec::new();
+        for (context, kind, known) in contexts.into_iter().filter(|_| !template.is_constant()) {
+            let Some(known) = known else { continue };
+            for (opening, name) in template.properties(context) {
+                if !known.iter().any(|it| it.eq_ignore_ascii_case(name)) {
+                    strays.push((opening, unknown(kind, name, &Vec::from_iter(known.iter().map(String::as_str)))));
+                }
+            }
+        }
+        strays
     }
 
     /// Quoting and folding move a scalar's characters about, but keep its `${{` in order.

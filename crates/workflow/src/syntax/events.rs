@@ -2,7 +2,7 @@
 
 use super::place::Place;
 use super::reader::{Fields, Reader};
-use super::sections::{self, Shape};
+use crate::Cron;
 use crate::diagnostic::{Position, Problem};
 use crate::filter::{Filter, Pattern};
 use crate::trigger::{Trigger, Triggers};
@@ -53,20 +53,32 @@ impl Reader<'_> {
                 triggers.merge_group = Some(self.trigger(settings, MERGE_GROUP_KEYS, &["checks_requested"]))
             }
             "push" => triggers.push = Some(self.trigger(settings, PUSH_KEYS, &[])),
+            "schedule" => {
+                let items = settings.filter(|it| !it.is_null()).map(Node::one_or_many).unwrap_or_default();
+                triggers.schedule = items.iter().filter_map(|item| self.cron(item)).collect();
+            }
+            "workflow_dispatch" => triggers.dispatch = Some(self.dispatch_inputs(settings)),
+            "workflow_call" => triggers.call = Some(self.call_interface(settings)),
             _ if self.is_known(at, "event", name, EVENTS) => {
-                self.warn(
-                    at,
-                    format!("Lockstep starts workflows on `pull_request`, `merge_group` and `push`, never on `{name}`"),
-                );
-                let shape = match name {
-                    "workflow_call" => sections::WORKFLOW_CALL,
-                    "workflow_dispatch" => sections::WORKFLOW_DISPATCH,
-                    _ => Shape::Any(Place::NOWHERE),
-                };
-                self.isolated(|reader| settings.inspect(|settings| reader.check_shape(settings, &shape)));
+                let problem = Problem::new(at, format!("Lockstep never starts a workflow on `{name}`"));
+                self.warn(at, &problem.message);
+                triggers.missed.extend(matches!(name, "pull_request_target" | "workflow_run").then_some(problem));
+                settings.map(|settings| self.data(settings, Place::NOWHERE));
             }
             _ => {}
         }
+    }
+
+    fn cron(&mut self, node: &Node) -> Option<Cron> {
+        let fields = self.fields(node, &["cron", "timezone"]);
+        let timezone = fields.get("timezone").and_then(|name| self.text(name));
+        let written = self.require(&fields, "cron")?;
+        let cron = Cron { expression: self.text(written)?, timezone };
+        let first = cron.next(jiff::Timestamp::UNIX_EPOCH).map_err(|message| Problem::new(written.at, message));
+        if self.accept(first)?.is_none() {
+            self.warn(written.at, "this time never comes");
+        }
+        Some(cron)
     }
 
     fn trigger(&mut self, settings: Option<&Node>, keys: &[&str], known_types: &[&str]) -> Trigger {

@@ -53,3 +53,15 @@ fn trace(jobs: &[Job], start: usize) -> Vec<Option<usize>> {
     }
     needed_by
 }
+
+/// Each job after those that it needs, and otherwise as in the file.
+pub fn order(jobs: &[Job]) -> Vec<usize> {
+    let mut order = indexmap::IndexSet::new();
+    for (index, job) in jobs.iter().enumerate() {
+        // A job has more ancestors than any of its ancestors has.
+        let mut earlier = job.ancestors.clone();
+        earlier.sort_by_key(|&ancestor| jobs[ancestor].ancestors.len());
+        order.extend(earlier.into_iter().chain([index]));
+    }
+    order.into_iter().collect()
+}

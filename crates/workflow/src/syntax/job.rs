@@ -4,17 +4,18 @@ use super::place::Place;
 use super::reader::{Entry, Fields, Reader};
 use super::sections;
 use super::step::Defaults;
-use crate::Template;
+use crate::call::{Call, Secrets};
 use crate::data::Data;
 use crate::diagnostic::{Located, Position};
 use crate::job::{self, Job, Strategy};
 use crate::yaml::Node;
+use crate::{Reference, Template};
 
 const MAX_JOBS: usize = 512;
 
-const COMMON_KEYS: &[&str] = &["name", "needs", "if", "strategy"];
+const COMMON_KEYS: &[&str] = &["name", "needs", "if", "strategy", "permissions", "concurrency"];
 const RUNNING_KEYS: &[&str] =
-    &["runs-on", "steps", "env", "defaults", "outputs", "timeout-minutes", "continue-on-error"];
+    &["runs-on", "container", "steps", "env", "defaults", "outputs", "timeout-minutes", "continue-on-error"];
 const CALLING_KEYS: &[&str] = &["uses", "with", "secrets"];
 
 impl Reader<'_> {
@@ -39,70 +40,91 @@ impl Reader<'_> {
         self.check_id(entry.at, &entry.key);
         let allowed = sections::keys(&[COMMON_KEYS, RUNNING_KEYS, CALLING_KEYS].concat(), sections::JOB);
         let fields = self.fields(entry.value, &allowed);
+        let needs = fields.get("needs");
+        let errors_before = self.errors.len();
+        let indices = needs.map(|needs| self.needs(needs, keys)).unwrap_or_default();
+        let names = indices.iter().map(|&index| keys[index].to_owned());
+        (self.names.needs, self.names.steps) = ((self.errors.len() == errors_before).then(|| names.collect()), None);
         self.sections(&fields, sections::JOB);
         let body = match fields.entry("uses") {
-            Some(uses) => self.calling_job(&fields, uses),
+            Some(_) => Job { call: self.call(&fields), ..Job::default() },
             None => self.running_job(&fields, defaults),
         };
-        let needs = fields.get("needs");
+        let strategy = fields.get("strategy").map(|strategy| self.strategy(strategy));
         let job = Job {
             key: entry.key.clone(),
             at: entry.at,
             name: fields.get("name").map(|name| self.template(name, Place::JOB)),
-            needs: needs.map(|needs| self.needs(needs, keys)).unwrap_or_default(),
+            needs: indices,
             condition: fields.get("if").map(|condition| self.condition(condition, Place::JOB_IF)),
-            strategy: fields.get("strategy").map(|strategy| self.strategy(strategy)).unwrap_or_default(),
+            strategy,
+            permissions: fields.get("permissions").map(|permissions| self.permissions(permissions)),
+            concurrency: fields.get("concurrency").and_then(|it| self.concurrency(it, Place::JOB)),
             ..body
         };
         (job, needs.map_or(entry.at, |needs| needs.at))
     }
 
-    fn calling_job(&mut self, fields: &Fields, uses: &Entry) -> Job {
-        self.unsupported(uses.at, "Lockstep does not support reusable workflows; write the jobs in this file");
+    fn call(&mut self, fields: &Fields) -> Option<Call> {
         self.forbid(fields, RUNNING_KEYS, "uses");
-        self.require(fields, "uses").and_then(|path| self.text(path));
-        fields.get("with").map(|with| self.variables(with, Place::JOB));
-        fields.get("secrets").map(|secrets| self.data(secrets, Place::JOB_ENV));
-        Job::default()
+        let with = self.entries(fields, "with").into_iter();
+        let with = with.map(|it| Located { at: it.at, value: (it.key, self.data(it.value, Place::JOB)) }).collect();
+        let secrets = match fields.get("secrets") {
+            Some(word) if !word.is_mapping() => self.choice(word, "value", &["inherit"]).map(|_| Secrets::Inherit),
+            _ => {
+                let entries = self.entries(fields, "secrets");
+                let names = entries.iter().map(|entry| Located { at: entry.at, value: entry.key.clone() }).collect();
+                Some(Secrets::Named { names, values: self.variables_from(entries, Place::JOB_ENV) })
+            }
+        };
+        let uses = self.require(fields, "uses")?;
+        let written = Located { at: uses.at, value: self.text(uses)? };
+        let mut target = self.accept(written.try_with(|text| Reference::parse(text)))?;
+        // A path is in the caller's own repository and commit.
+        target.revision = target.revision.or_else(|| self.revision.clone());
+        Some(Call { target: Located { at: uses.at, value: target }, with, secrets: secrets? })
     }
 
     fn running_job(&mut self, fields: &Fields, workflow_defaults: &Defaults) -> Job {
         self.forbid(fields, CALLING_KEYS, "steps");
         let defaults = self.defaults(fields.get("defaults"), Place::JOB_DEFAULTS).or(workflow_defaults);
+        let steps = self.require(fields, "steps").map(|steps| self.steps(steps, &defaults)).unwrap_or_default();
         let outputs = fields.get("outputs").map(|outputs| self.variables(outputs, Place::RUNNING_JOB).value);
         Job {
-            runs_on: self.require(fields, "runs-on").and_then(|runs_on| self.runs_on(runs_on)),
+            runs_on: self.require(fields, "runs-on").map(|runs_on| self.runs_on(runs_on)),
             env: fields.get("env").map(|env| self.variables(env, Place::JOB_ENV)),
             outputs: outputs.unwrap_or_default(),
             timeout_minutes: fields.get("timeout-minutes").map(|it| self.setting(it, Place::JOB, Template::minutes)),
             continue_on_error: fields.get("continue-on-error").map(|it| self.setting(it, Place::JOB, Template::flag)),
-            steps: self.require(fields, "steps").map(|steps| self.steps(steps, &defaults)).unwrap_or_default(),
+            container: fields.get("container").map(|container| self.container(container)),
+            steps,
             ..Job::default()
         }
     }
 
-    fn runs_on(&mut self, mut labels: &Node) -> Option<Located<Data>> {
-        if labels.is_mapping() {
-            let fields = self.fields(labels, &["group", "labels"]);
-            if let Some(group) = fields.entry("group") {
-                self.unsupported(group.at, "Lockstep does not support runner groups; choose the pool with labels");
-                return None;
-            }
-            labels = self.require(&fields, "labels")?;
+    fn runs_on(&mut self, node: &Node) -> Located<Data> {
+        if node.is_mapping() {
+            self.fields(node, &["group", "labels"]);
         }
-        Some(self.structure(labels, Place::JOB, job::labels))
+        self.structure(node, Place::JOB, job::labels)
     }
 
-    fn strategy(&mut self, node: &Node) -> Strategy {
+    /// Located at its matrix, if it has one.
+    fn strategy(&mut self, node: &Node) -> Located<Data> {
         if node.is_expression() {
-            self.unsupported(node.at, "Lockstep does not support an expression for `strategy`; give it to `matrix`");
-            return Strategy::default();
+            return Located { at: node.at, value: self.data(node, Place::STRATEGY) };
         }
-        let fields = self.fields(node, &["matrix", "fail-fast", "max-parallel"]);
-        Strategy {
-            matrix: fields.get("matrix").map(|matrix| self.structure(matrix, Place::STRATEGY, job::legs)),
-            fail_fast: fields.get("fail-fast").map(|it| self.setting(it, Place::STRATEGY, Template::flag)),
-            max_parallel: fields.get("max-parallel").map(|it| self.setting(it, Place::STRATEGY, Template::count)),
+        let (mut at, mut settings) = (node.at, indexmap::IndexMap::new());
+        let entries = self.fields(node, &["matrix", "fail-fast", "max-parallel"]).entries;
+        for entry in entries.into_iter().filter(|entry| !entry.value.is_null()) {
+            let alone = |data: &Data| Data::Mapping([(entry.key.clone(), data.clone())].into());
+            let setting =
+                self.structure(entry.value, Place::STRATEGY, |it, scope| Strategy::evaluate(&alone(it), scope));
+            if entry.key == "matrix" {
+                at = setting.at;
+            }
+            settings.insert(entry.key, setting.value);
         }
+        Located { at, value: Data::Mapping(settings) }
     }
 }

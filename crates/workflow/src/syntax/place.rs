@@ -58,20 +58,3 @@ impl Place {
         self.contexts.iter().any(|group| group.contains(&context))
     }
 }
-
-/// Whether Lockstep can evaluate `term`.
-pub(super) fn check_support(term: &Term) -> Result<(), String> {
-    match term {
-        Term::Context(name) if name == "secrets" => Err("Lockstep does not support the `secrets` context".into()),
-        Term::Index(target, key) => match (&**target, &**key) {
-            (Term::Context(name), Term::Literal(key))
-                if name == "github" && key.as_str().is_some_and(|key| key.eq_ignore_ascii_case("token")) =>
-            {
-                Err("Lockstep does not support `github.token`".into())
-            }
-            _ => Ok(()),
-        },
-        Term::Call(function, arguments) => function.check_support(arguments),
-        _ => Ok(()),
-    }
-}

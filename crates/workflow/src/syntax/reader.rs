@@ -2,18 +2,15 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::diagnostic::{Diagnostic, Position, Problem, Severity, quote, shorten, unknown};
+use crate::diagnostic::{Diagnostic, Position, Problem, Severity, describe, quote, unknown};
 use crate::expression::Value;
 use crate::template::OPENING;
 use crate::yaml::{Content, Node};
-
-/// With these, a file of one long line full of mistakes can't fill the memory with copies of that line.
-const MAX_DIAGNOSTICS: usize = 1000;
-const MAX_SOURCE_LINE_CHARS: usize = 1000;
+use crate::{Outline, Revision};
 
 pub(super) struct Reader<'a> {
     pub path: &'a str,
-    lines: Vec<&'a str>,
+    source: &'a str,
     /// Where each `${{` of the file is.
     pub openings: Vec<Position>,
     /// A set, because an anchored value is read once for each alias.
@@ -21,12 +18,26 @@ pub(super) struct Reader<'a> {
     warnings: BTreeSet<Problem>,
     /// The first unsupported thing in the step, job or workflow being read.
     pub first_unsupported: Option<Problem>,
+    pub is_action: bool,
+    /// Where the file is, if not in the run's own commit.
+    pub revision: Option<Revision>,
+    pub names: Names,
+    pub outline: Outline,
+}
+
+/// The keys that contexts have at the place being read, as far as they are known.
+#[derive(Default)]
+pub(super) struct Names {
+    pub inputs: Option<Vec<String>>,
+    pub needs: Option<Vec<String>>,
+    pub steps: Option<Vec<String>>,
 }
 
 pub(super) struct Entry<'n> {
     pub key: String,
     /// Of the key.
     pub at: Position,
+    pub key_node: &'n Node,
     pub value: &'n Node,
 }
 
@@ -52,38 +63,38 @@ impl<'a> Reader<'a> {
     pub fn new(path: &'a str, source: &'a str) -> Self {
         let mut reader = Self {
             path,
-            lines: source.lines().collect(),
+            source,
             openings: Vec::new(),
             errors: BTreeSet::new(),
             warnings: BTreeSet::new(),
             first_unsupported: None,
+            is_action: false,
+            revision: None,
+            names: Names::default(),
+            outline: Outline { path: path.to_owned(), source: source.into(), ..Outline::default() },
         };
         reader.openings = reader.positions_of(OPENING);
         reader
     }
 
     pub fn positions_of(&self, needle: &str) -> Vec<Position> {
-        let mut positions = Vec::new();
-        for (line, text) in (1..).zip(&self.lines) {
-            let columns = (1..).zip(text.char_indices()).filter(|(_, (offset, _))| text[*offset..].starts_with(needle));
-            positions.extend(columns.map(|(column, _)| Position { line, column }));
-        }
-        positions
+        let (mut at, mut done) = (Position::START, 0);
+        let position = |(offset, _): (usize, &str)| {
+            let passed = &self.source[std::mem::replace(&mut done, offset)..offset];
+            at = match passed.rsplit_once('\n') {
+                Some((lines, last)) => {
+                    Position { line: at.line + 1 + lines.matches('\n').count(), column: 1 + last.chars().count() }
+                }
+                None => Position { column: at.column + passed.chars().count(), ..at },
+            };
+            at
+        };
+        self.source.match_indices(needle).map(position).collect()
     }
 
     /// The warnings, or the errors if there are any.
     pub fn finish(&self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
-        let describe = |severity, problems: &BTreeSet<Problem>| {
-            let diagnostic = |Problem { at, message }: &Problem| Diagnostic {
-                severity,
-                path: self.path.to_owned(),
-                line: at.line,
-                column: at.column,
-                message: message.clone(),
-                source_line: shorten(self.lines.get(at.line.saturating_sub(1)).unwrap_or(&""), MAX_SOURCE_LINE_CHARS),
-            };
-            problems.iter().take(MAX_DIAGNOSTICS).map(diagnostic).collect()
-        };
+        let describe = |severity, problems| describe(severity, self.path, self.source, problems);
         if self.errors.is_empty() {
             Ok(describe(Severity::Warning, &self.warnings))
         } else {
@@ -164,19 +175,24 @@ impl<'a> Reader<'a> {
             return fields;
         };
         let mut seen = HashSet::new();
-        for (key, value) in pairs {
-            let at = key.at;
-            let Some(key) = self.scalar(key) else { continue };
+        for (key_node, value) in pairs {
+            let at = key_node.at;
+            let Some(key) = self.scalar(key_node) else { continue };
             if key == "<<" {
                 self.unsupported(at, "Lockstep does not support the merge key `<<`; use an alias for each value");
                 fields.complete = false;
             } else if seen.insert(key.to_lowercase()) {
-                fields.entries.push(Entry { key, at, value });
+                fields.entries.push(Entry { key, at, key_node, value });
             } else {
                 self.error(at, format!("the key {} is repeated; keys must differ by more than case", quote(&key)));
             }
         }
         fields
+    }
+
+    /// Those of the mapping under `key`, if there is one.
+    pub fn entries<'n>(&mut self, fields: &Fields<'n>, key: &str) -> Vec<Entry<'n>> {
+        fields.get(key).map(|node| self.mapping(node).entries).unwrap_or_default()
     }
 
     /// A mapping with only the given keys.

@@ -1,14 +1,18 @@
-//! Valid sections that Lockstep does not act on. They are checked, so that a typo is still an error, and reported.
+//! Reads the sections that workflows and jobs share, and those that Lockstep does not act on. The latter are checked,
+//! so that a typo is still an error, and reported.
 
 use super::place::Place;
 use super::reader::{Fields, Reader};
+use crate::concurrency::Concurrency;
+use crate::data::Data;
+use crate::diagnostic::unknown;
 use crate::yaml::Node;
+use crate::{Access, Permissions, Template};
 
 pub(super) enum Shape {
     Unread,
     Any(Place),
     Text(Place),
-    Choice(&'static [&'static str]),
     /// A mapping with these keys, of which the listed ones are required.
     Record(&'static [(&'static str, Shape)], &'static [&'static str]),
     /// A mapping with any keys.
@@ -17,51 +21,26 @@ pub(super) enum Shape {
     Either(&'static Shape, &'static Shape),
 }
 
-pub(super) enum Effect {
-    /// The job does the same work without it.
-    Warns,
-    Fails,
-}
+use Shape::{Any, Each, Either, Record, Text, Unread};
 
-use Effect::{Fails, Warns};
-use Shape::{Any, Choice, Each, Either, Record, Text, Unread};
-
-type Section = (&'static str, Effect, Shape);
-
-pub(super) const WORKFLOW: &[Section] = &[
-    ("run-name", Warns, Text(Place::WORKFLOW)),
-    ("permissions", Warns, PERMISSIONS),
-    ("concurrency", Warns, CONCURRENCY),
-];
+/// A key that fails what has it.
+type Section = (&'static str, Shape);
 
 pub(super) const JOB: &[Section] = &[
-    ("permissions", Warns, PERMISSIONS),
-    ("concurrency", Warns, CONCURRENCY),
-    ("container", Fails, CONTAINER),
-    ("services", Fails, Either(&Text(Place::JOB), &Each(&CONTAINER))),
-    ("environment", Fails, Either(&Text(Place::JOB), &ENVIRONMENT)),
-    ("snapshot", Fails, Any(Place::STEP_IF)),
-    ("cancel-timeout-minutes", Fails, Text(Place::JOB)),
+    ("services", Either(&Text(Place::JOB), &Each(&CONTAINER))),
+    ("environment", Either(&Text(Place::JOB), &ENVIRONMENT)),
+    ("snapshot", Any(Place::STEP_IF)),
+    ("cancel-timeout-minutes", Text(Place::JOB)),
 ];
 
 pub(super) const STEP: &[Section] = &[
-    ("background", Fails, Any(Place::STEP)),
-    ("wait", Fails, Any(Place::STEP)),
-    ("wait-all", Fails, Any(Place::STEP)),
-    ("cancel", Fails, Any(Place::STEP)),
-    ("parallel", Fails, Unread),
+    ("background", Any(Place::STEP)),
+    ("wait", Any(Place::STEP)),
+    ("wait-all", Any(Place::STEP)),
+    ("cancel", Any(Place::STEP)),
+    ("parallel", Unread),
 ];
 
-const PLAIN: Shape = Text(Place::NOWHERE);
-const FLAG: Shape = Choice(&["true", "false"]);
-const PERMISSIONS: Shape = Either(&Choice(&["read-all", "write-all"]), &Each(&Choice(&["read", "write", "none"])));
-const CONCURRENCY: Shape = Either(
-    &Text(Place::JOB),
-    &Record(
-        &[("group", Text(Place::JOB)), ("cancel-in-progress", Text(Place::JOB)), ("queue", Text(Place::JOB))],
-        &["group"],
-    ),
-);
 const ENVIRONMENT: Shape = Record(
     &[("name", Text(Place::JOB)), ("url", Text(Place::RUNNING_JOB)), ("deployment", Text(Place::JOB))],
     &["name"],
@@ -85,54 +64,65 @@ const CONTAINER: Shape = Either(
     ),
 );
 
-const CALL_INPUT: Shape = Record(
-    &[
-        ("type", Choice(&["string", "number", "boolean"])),
-        ("description", Unread),
-        ("required", FLAG),
-        ("default", Text(Place::WORKFLOW)),
-    ],
-    &["type"],
-);
-pub(super) const WORKFLOW_CALL: Shape = Record(
-    &[
-        ("inputs", Each(&CALL_INPUT)),
-        ("secrets", Each(&Record(&[("description", Unread), ("required", FLAG)], &[]))),
-        ("outputs", Each(&Record(&[("description", Unread), ("value", Text(Place::WORKFLOW_OUTPUT))], &["value"]))),
-    ],
-    &[],
-);
-
-const DISPATCH_INPUT: Shape = Record(
-    &[
-        ("type", Choice(&["string", "number", "boolean", "choice", "environment"])),
-        ("description", Unread),
-        ("required", FLAG),
-        ("default", PLAIN),
-        ("options", Any(Place::NOWHERE)),
-    ],
-    &[],
-);
-pub(super) const WORKFLOW_DISPATCH: Shape = Record(&[("inputs", Each(&DISPATCH_INPUT))], &[]);
-
 impl Reader<'_> {
-    pub fn sections(&mut self, fields: &Fields, sections: &[Section]) {
-        for (key, effect, shape) in sections {
-            let Some(entry) = fields.entry(key) else { continue };
-            match effect {
-                Warns => self.warn(entry.at, format!("Lockstep ignores `{key}`")),
-                Fails => self.unsupported(entry.at, format!("Lockstep does not support `{key}`")),
+    pub fn permissions(&mut self, node: &Node) -> Permissions {
+        if !node.is_mapping() {
+            let all = self.choice(node, "value", &["read-all", "write-all"]);
+            let access = if all.as_deref() == Some("write-all") { Access::Write } else { Access::Read };
+            return Permissions::of(Permissions::SCOPES, access);
+        }
+        let mut permissions = Permissions::default();
+        for entry in self.mapping(node).entries {
+            // GitHub keeps adding scopes.
+            if !Permissions::SCOPES.contains(&entry.key.as_str()) {
+                self.warn(entry.at, unknown("permission", &entry.key, Permissions::SCOPES));
             }
-            self.isolated(|reader| reader.check_shape(entry.value, shape));
+            let access = self.choice(entry.value, "value", &["read", "write", "none"]);
+            permissions.0.extend(access.and_then(|access| Some((entry.key, access.parse().ok()?))));
+        }
+        permissions
+    }
+
+    pub fn concurrency(&mut self, node: &Node, place: Place) -> Option<Concurrency> {
+        if !node.is_mapping() {
+            return Some(Concurrency { group: self.template(node, place), cancel_in_progress: None, queue: None });
+        }
+        let fields = self.fields(node, &["group", "cancel-in-progress", "queue"]);
+        let cancel_in_progress = fields.get("cancel-in-progress").map(|it| self.setting(it, place, Template::flag));
+        fields.get("queue").filter(|it| !it.is_expression()).map(|it| self.choice(it, "value", &["single", "max"]));
+        let queue = fields.get("queue").map(|queue| self.template(queue, place));
+        Some(Concurrency {
+            group: self.require(&fields, "group").map(|it| self.template(it, place))?,
+            cancel_in_progress,
+            queue,
+        })
+    }
+
+    pub fn container(&mut self, node: &Node) -> Data {
+        self.check_shape(node, &CONTAINER);
+        for entry in node.is_mapping().then(|| self.mapping(node).entries).unwrap_or_default() {
+            match entry.key.as_str() {
+                "ports" => self.warn(entry.at, "Lockstep maps no `ports`: a container has its worker's network"),
+                "entrypoint" | "command" => self.warn(entry.at, format!("a job's container ignores `{}`", entry.key)),
+                _ => {}
+            }
+        }
+        self.data(node, Place::RUNNING_JOB)
+    }
+
+    pub fn sections(&mut self, fields: &Fields, sections: &[Section]) {
+        for (key, shape) in sections {
+            let Some(entry) = fields.entry(key) else { continue };
+            self.unsupported(entry.at, format!("Lockstep does not support `{key}`"));
+            self.check_shape(entry.value, shape);
         }
     }
 
-    pub fn check_shape(&mut self, node: &Node, shape: &Shape) {
+    fn check_shape(&mut self, node: &Node, shape: &Shape) {
         match *shape {
             Unread => {}
             Any(place) => _ = self.data(node, place),
             Text(place) => _ = self.template(node, place),
-            Choice(choices) => _ = self.choice(node, "value", choices),
             Either(scalar, mapping) => self.check_shape(node, if node.is_mapping() { mapping } else { scalar }),
             Each(shape) => self.mapping(node).entries.iter().for_each(|entry| self.check_shape(entry.value, shape)),
             Record(shapes, required) => {
@@ -148,5 +138,5 @@ impl Reader<'_> {
 
 /// `own` and the keys of `sections`.
 pub(super) fn keys(own: &[&'static str], sections: &[Section]) -> Vec<&'static str> {
-    own.iter().copied().chain(sections.iter().map(|(key, ..)| *key)).collect()
+    own.iter().copied().chain(sections.iter().map(|(key, _)| *key)).collect()
 }

@@ -1,15 +1,16 @@
 //! Reads `steps`, and the `defaults` that apply to them.
 
-use std::collections::HashSet;
-
 use strum::VariantNames;
 
 use super::place::Place;
 use super::reader::{Fields, Reader};
 use super::sections;
-use crate::diagnostic::{Position, quote, unknown};
+use crate::diagnostic::{Located, Position, Problem, quote, unknown};
+use crate::template::OPENING;
 use crate::yaml::{Content, Node};
-use crate::{Action, BuiltIn, Step, Template, Variables};
+use crate::{Action, BuiltIn, LocalAction, Reference, Step, Template, Variables};
+
+const MAX_STEPS: usize = 1000;
 
 const COMMON_KEYS: &[&str] = &["id", "name", "if", "env", "timeout-minutes", "continue-on-error"];
 const RUN_KEYS: &[&str] = &["run", "shell", "working-directory"];
@@ -44,11 +45,12 @@ impl Reader<'_> {
             self.mismatch(node, "a list of steps");
             return Vec::new();
         };
-        if items.is_empty() {
-            self.error(node.at, "a job needs at least one step");
+        if !(1..=MAX_STEPS).contains(&items.len()) {
+            self.error(node.at, format!("there have to be from 1 to {MAX_STEPS} steps, but here are {}", items.len()));
+            return Vec::new();
         }
-        let mut ids = HashSet::new();
-        let read = |item| match self.isolated(|reader| reader.step(item, defaults, &mut ids)) {
+        self.names.steps = Some(Vec::new());
+        let read = |item| match self.isolated(|reader| reader.step(item, defaults)) {
             (step, None) => step,
             // Nothing else may be evaluated, lest it hide the message or excuse the failure.
             (step, Some(problem)) => Step {
@@ -63,7 +65,7 @@ impl Reader<'_> {
         items.iter().map(read).collect()
     }
 
-    fn step(&mut self, node: &Node, defaults: &Defaults, ids: &mut HashSet<String>) -> Step {
+    fn step(&mut self, node: &Node, defaults: &Defaults) -> Step {
         let fields = self.fields(node, &sections::keys(&[COMMON_KEYS, RUN_KEYS, USES_KEYS].concat(), sections::STEP));
         self.sections(&fields, sections::STEP);
         let (summary, action) = match (fields.get("run"), fields.get("uses")) {
@@ -80,21 +82,25 @@ impl Reader<'_> {
         let timeout = fields.get("timeout-minutes").map(|it| self.setting(it, Place::STEP, Template::minutes));
         let lenient = fields.get("continue-on-error").map(|it| self.setting(it, Place::STEP, Template::flag));
         Step {
-            id: fields.get("id").and_then(|id| self.step_id(id, ids)),
             name: name.unwrap_or_else(|| Template::literal(&format!("Run {summary}"))),
             condition: fields.get("if").map(|it| self.condition(it, Place::STEP_IF).value).unwrap_or_default(),
             env: fields.get("env").map(|env| self.variables(env, Place::STEP).value).unwrap_or_default(),
             timeout_minutes: timeout.map(|it| it.value),
             continue_on_error: lenient.map(|it| it.value),
+            // Last, since a step cannot see itself.
+            id: fields.get("id").and_then(|id| self.step_id(id)),
             // Without an action, either the file is refused or the caller fills in the message.
             action: action.unwrap_or(Action::Unsupported { message: String::new() }),
         }
     }
 
-    fn step_id(&mut self, node: &Node, ids: &mut HashSet<String>) -> Option<String> {
+    fn step_id(&mut self, node: &Node) -> Option<String> {
         let id = self.text(node)?;
         self.check_id(node.at, &id);
-        if !ids.insert(id.to_lowercase()) {
+        let earlier = self.names.steps.get_or_insert_default();
+        let is_repeated = earlier.iter().any(|other| other.eq_ignore_ascii_case(&id));
+        earlier.push(id.clone());
+        if is_repeated {
             self.error(node.at, format!("an earlier step of this job has the id {}", quote(&id)));
         }
         Some(id)
@@ -102,6 +108,9 @@ impl Reader<'_> {
 
     fn run(&mut self, fields: &Fields, run: &Node, defaults: &Defaults) -> (String, Option<Action>) {
         self.forbid(fields, USES_KEYS, "run");
+        if self.is_action {
+            self.require(fields, "shell");
+        }
         let script = self.template(run, Place::STEP).value;
         let summary = script.source().trim().lines().next().unwrap_or_default().to_owned();
         let Defaults { shell, working_directory } = self.run_settings(fields, Place::STEP).or(defaults);
@@ -115,41 +124,44 @@ impl Reader<'_> {
 
     fn uses(&mut self, fields: &Fields, uses: &Node) -> (String, Option<Action>) {
         self.forbid(fields, RUN_KEYS, "uses");
-        let reference = self.text(uses);
+        let Some(text) = self.text(uses) else { return (String::new(), None) };
         let with = fields.get("with");
-        let action = match reference.as_ref().and_then(|reference| self.built_in(uses.at, reference)) {
-            Some(action) => Some(Action::BuiltIn { action, with: self.inputs(action, uses.at, with) }),
-            None => {
-                with.map(|with| self.variables(with, Place::STEP));
-                None
+        if text.starts_with("docker://") {
+            self.unsupported(uses.at, "Lockstep does not run Docker actions; use the job's `container`");
+            return (text, None);
+        }
+        let reference = self.accept(Reference::parse(&text).map_err(|message| Problem::new(uses.at, message)));
+        let name = text.split_once('@').map_or("", |(name, _)| name);
+        let is_ours = name.to_lowercase().starts_with("lockstep/");
+        self.outline.uses_lockstep |= is_ours;
+        let action = reference.map(|reference| match name.parse() {
+            Ok(action) => Action::BuiltIn { action, with: self.inputs(action, uses.at, with) },
+            Err(_) => {
+                if is_ours {
+                    self.unsupported(uses.at, unknown("action", name, BuiltIn::VARIANTS));
+                }
+                self.other_action(Located { at: uses.at, value: reference }, text.starts_with("./"), with)
             }
-        };
-        (reference.unwrap_or_default(), action)
+        });
+        (text, action)
     }
 
-    fn built_in(&mut self, at: Position, reference: &str) -> Option<BuiltIn> {
-        let name = match reference.split_once('@') {
-            _ if reference.starts_with("./") || reference.starts_with("docker://") => reference,
-            Some((name, version)) if name.contains('/') && !version.is_empty() => name,
-            _ => {
-                self.error(
-                    at,
-                    format!("{} is not `owner/name@version`, `./path` or `docker://image`", quote(reference)),
-                );
-                return None;
-            }
-        };
-        let action = name.parse().ok();
-        if action.is_none() {
-            let detail = unknown("action", name, BuiltIn::VARIANTS);
-            self.unsupported(at, format!("Lockstep runs only its built-in actions: {detail}"));
+    fn other_action(&mut self, mut action: Located<Reference>, is_in_workspace: bool, with: Option<&Node>) -> Action {
+        if !is_in_workspace {
+            action.value.revision = action.value.revision.or_else(|| self.revision.clone());
         }
-        action
+        let variables = with.map(|with| self.variables(with, Place::STEP).value).unwrap_or_default();
+        if action.value.revision.is_none() && !with.is_some_and(Node::is_expression) {
+            let entries = with.map(|with| self.mapping(with).entries).unwrap_or_default();
+            let inputs = entries.iter().map(|entry| Located { at: entry.at, value: entry.key.to_lowercase() });
+            self.outline.actions.push(LocalAction { action: action.clone(), inputs: inputs.collect() });
+        }
+        Action::Uses { action: action.value, is_in_workspace, with: variables }
     }
 
     fn inputs(&mut self, action: BuiltIn, uses_at: Position, with: Option<&Node>) -> Variables {
         if let Some(with) = with.filter(|with| with.is_expression()) {
-            self.unsupported(with.at, "Lockstep does not support one expression for all of `with`; list the inputs");
+            self.unsupported(with.at, "a built-in action takes no expression for all of `with`; list the inputs");
             return self.variables(with, Place::STEP).value;
         }
         let inputs = action.inputs();
@@ -158,14 +170,18 @@ impl Reader<'_> {
             with.map(|with| self.mapping(with)).map_or((Vec::new(), true), |it| (it.entries, it.complete));
         for entry in &mut entries {
             entry.key.make_ascii_lowercase();
-            if !implemented.contains(&&*entry.key) && !inputs.harmless.contains(&&*entry.key) {
+            if action.unsupported_flags().contains(&&*entry.key) {
+                if self.scalar(entry.value).is_some_and(|it| !it.contains(OPENING) && !matches!(&*it, "" | "false")) {
+                    self.unsupported(entry.at, format!("Lockstep cannot run `{action}` with `{}`", entry.key));
+                }
+            } else if !implemented.contains(&&*entry.key) && !inputs.harmless.contains(&&*entry.key) {
                 let detail = unknown("input", &entry.key, &implemented);
                 self.unsupported(entry.at, format!("Lockstep cannot run `{action}` with the {detail}"));
             }
             // Otherwise a typo would come to light only after the build.
             if let (Some(choices), Content::Scalar(serde_json::Value::String(word))) =
                 (action.choices(&entry.key), entry.value.content())
-                && !word.contains(crate::template::OPENING)
+                && !word.contains(OPENING)
                 && !choices.iter().any(|choice| choice.eq_ignore_ascii_case(word.trim()))
             {
                 self.error(entry.value.at, unknown("value", word, choices));

@@ -1,6 +1,6 @@
 use lockstep_workflow::parse;
 
-use crate::{RUNS, assert_says, errors, first_jobs, one_job, spec, workflow};
+use crate::{RUNS, assert_says, env, errors, first_jobs, one_job, spec, workflow};
 
 const MISTAKEN: &str = "\
 on: [push, pull-request]
@@ -48,6 +48,8 @@ fn mistakes_in_a_job_are_named() {
         ("runs-on: a, steps: [run: '${{ github.sha']", "has no `}}`"),
         ("runs-on: a, steps: [{run: a, timeout-minutes: soon}]", "a number of minutes"),
         ("runs-on: a, steps: [run: a], strategy: {max-parallel: 0}", "a whole number"),
+        ("runs-on: a, steps: [run: a], concurrency: {group: a, queue: long}", "expected one of: single, max"),
+        ("runs-on: a, steps: [run: a], if: ! cancelled()", "put the value in quotes"),
         ("runs-on: a, steps: [run: a], container: {imag: x}", "did you mean `image`?"),
     ] {
         let errors = errors(one_job(keys));
@@ -78,10 +80,12 @@ fn files_past_a_limit_or_not_yaml_are_refused() {
         ("#".repeat((1 << 20) + 1), "larger than 1 MiB"),
         ("# nothing\n".into(), "the file is empty"),
         ("on: [push".into(), "invalid YAML"),
+        ("on: { schedule: [cron: '0 25 * * *'] }".into(), "1:24: error: `0 25 * * *` is not minute, hour"),
+        ("on: { schedule: [{ cron: '0 2 * * *', timezone: Mars }] }".into(), "`Mars` is no time zone"),
         (format!("{}---\non: push", one_job(RUNS)), "a second YAML document"),
         (format!("{}\0  more: x", one_job(RUNS)), "ci.yml:4:1: error: the file holds a NUL"),
     ] {
-        assert_says(&errors(source)[0], cause);
+        assert_says(errors(source).join("\n"), cause);
     }
     assert_says(&errors(b"on: push\nname: caf\xe9")[0], "ci.yml:2:10: error: the file is not UTF-8");
 }
@@ -89,16 +93,29 @@ fn files_past_a_limit_or_not_yaml_are_refused() {
 #[test]
 fn anchors_share_values() {
     let jobs = first_jobs(&format!("on: push\njobs:\n  a: &job {{ env: {{ CC: clang }}, {RUNS} }}\n  b: *job"));
-    assert_eq!((jobs[1].key.as_str(), spec(&jobs[1]).env["CC"].as_str()), ("b", "clang"));
+    assert_eq!((jobs[1].key.as_str(), env(&jobs[1])["CC"].as_str()), ("b", Some("clang")));
 }
 
 #[test]
 fn what_changes_no_jobs_work_only_warns() {
-    let source = format!(
-        "on: [push, workflow_dispatch]\npermissions: read-all\nrun-name: x\njobs:\n  a: {{ concurrency: x, {RUNS} }}"
-    );
-    let workflow = workflow(&source);
+    let source = "on: [push, release]
+permissions: { contnets: read }
+jobs:
+  a:
+    runs-on: linux
+    container: { image: ubuntu, ports: [80] }
+    steps: [{ id: first, run: '${{ needs.b.result }}' }, run: '${{ steps.frist.outcome }} ${{ steps.first.outcome }}']";
+    let workflow = workflow(source);
     assert_eq!(workflow.name, "ci");
-    assert_eq!(Vec::from_iter(workflow.warnings.iter().map(|warning| warning.line)), [1, 2, 3, 5]);
-    assert_eq!(spec(&first_jobs(&source)[0]).steps.len(), 1);
+    assert_eq!(Vec::from_iter(workflow.warnings.iter().map(|warning| warning.line)), [1, 2, 6, 7, 7]);
+    assert_says(&workflow.warnings[4], "this is always empty: unknown step `frist`; did you mean `first`?");
+    assert_eq!(spec(&first_jobs(source)[0]).steps.len(), 2);
+}
+
+#[test]
+fn brackets_and_quotes_may_end_as_far_left_as_their_key() {
+    let source =
+        "on: push\njobs:\n  a:\n    strategy:\n      matrix:\n        n: [\n        1,\n        0x2,\n        ]
+    name: \"two\n    lines\"\n    runs-on: linux\n    steps: [run: make]";
+    assert_eq!(Vec::from_iter(first_jobs(source).into_iter().map(|job| job.name)), ["two lines (1)", "two lines (2)"]);
 }

@@ -76,7 +76,7 @@ fn a_condition_needs_success_unless_it_asks_about_the_status() {
         let condition: Condition = from_value(json!(source)).unwrap();
         let statuses = [Status::Success, Status::Failure, Status::Cancelled, Status::Skipped];
         assert_eq!(
-            statuses.map(|status| condition.holds(&Scope { status, ..Scope::new(&contexts) }).unwrap()),
+            statuses.map(|status| condition.decide(&Scope { status, ..Scope::new(&contexts) }).unwrap().unwrap()),
             expected
         );
         assert_eq!(json!(condition), json!(source));

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used)]
 
+mod calls;
 mod command_files;
 mod diagnostics;
 mod expressions;
@@ -8,6 +9,7 @@ mod planning;
 mod properties;
 mod steps;
 mod triggers;
+mod unknowns;
 
 use std::collections::BTreeMap;
 
@@ -51,6 +53,12 @@ fn spec(planned: &Planned) -> &JobSpec {
         Plan::Run { spec, .. } => spec,
         other => panic!("{} does not run: {other:?}", planned.name),
     }
+}
+
+fn env(planned: &Planned) -> Value {
+    let mut contexts = spec(planned).all_contexts(&push());
+    contexts.insert("secrets".into(), json!({}));
+    json!(spec(planned).env(&scope(&contexts)).unwrap())
 }
 
 #[track_caller]

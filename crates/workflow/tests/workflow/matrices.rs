@@ -38,7 +38,10 @@ fn each_leg_evaluates_its_own_settings() {
          timeout-minutes: '${{ strategy.job-total }}', continue-on-error: '${{ strategy.job-index == 1 }}',
          strategy: {fail-fast: false, max-parallel: 1, matrix: {pool: [[cuda], [pvc, gpu]]}}",
     ));
-    let Plan::Run { labels, spec, fail_fast: false, max_parallel: Some(1), continue_on_error: true } = &legs[1].plan
+    let Plan::Run {
+        spec,
+        terms: lockstep_workflow::Terms { labels, fail_fast: false, max_parallel: Some(1), continue_on_error: true, .. },
+    } = &legs[1].plan
     else {
         panic!("{legs:?}")
     };

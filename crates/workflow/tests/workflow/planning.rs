@@ -4,7 +4,7 @@ use lockstep_workflow::JobResult::{Cancelled, Failure, Skipped, Success};
 use lockstep_workflow::{Ended, JobResult, Plan, Planned, Progress};
 use serde_json::json;
 
-use crate::{RUNS, assert_says, first_jobs, one_job, push, spec, workflow};
+use crate::{RUNS, assert_says, env, first_jobs, one_job, push, spec, workflow};
 
 fn ended(result: JobResult, outputs: &[(&str, &str)]) -> Ended {
     Ended { result, outputs: outputs.iter().map(|&(name, value)| (name.into(), value.into())).collect() }
@@ -70,7 +70,7 @@ jobs:
     let legs = after(Progress::Ended(ended(Success, &[("matrix", r#"{"pool": ["cuda", "pvc"]}"#)])));
     assert_eq!((legs.len(), legs[1].name.as_str(), &legs[1].ancestors), (2, "e2e (pvc)", &vec!["detect".into()]));
     let spec = spec(&legs[1]);
-    assert_eq!(json!(spec.env), json!({"WHO": "pvc", "NAME": "CI/e2e"}));
+    assert_eq!(env(&legs[1]), json!({"WHO": "pvc", "NAME": "CI/e2e"}));
     assert_eq!(spec.contexts["needs"]["detect"]["result"], "success");
     assert_eq!((spec.contexts.len(), spec.timeout.as_secs()), (3, 360 * 60));
 
@@ -81,12 +81,10 @@ jobs:
 #[test]
 fn unsupported_syntax_fails_a_job_with_its_warning_unless_the_job_is_skipped() {
     for (top, keys) in [
-        ("", format!("container: ubuntu, {RUNS}")),
-        ("", format!("env: {{ KEY: '${{{{ secrets.KEY }}}}' }}, {RUNS}")),
-        ("", "uses: ./other.yml".into()),
-        ("", "runs-on: { group: gpus }, steps: [run: make]".into()),
+        ("", format!("services: {{ db: postgres }}, {RUNS}")),
+        ("", format!("environment: production, {RUNS}")),
         ("", format!("<<: {{ {RUNS} }}")),
-        ("env: { KEY: '${{ github.token }}' }\n", RUNS.into()),
+        ("env: { <<: { CC: clang } }\n", RUNS.into()),
     ] {
         let source = |wanted| format!("{top}{}", one_job(&format!("if: {wanted}, {keys}")));
         let Plan::Invalid { message } = &first_jobs(&source(true))[0].plan else { panic!("{keys}") };
@@ -101,4 +99,29 @@ fn legs_combine_into_the_worst_result_and_the_outputs_that_were_set() {
         [ended(Cancelled, &[("a", "1"), ("b", "")]), ended(Failure, &[("a", "")]), ended(Success, &[("b", "2")])];
     assert_eq!(Ended::combine(legs), ended(Failure, &[("a", "1"), ("b", "2")]));
     assert_eq!(Ended::combine([ended(Success, &[]), ended(Cancelled, &[])]).result, Cancelled);
+}
+
+#[test]
+fn a_whole_strategy_and_the_keys_of_a_mapping_can_be_computed() {
+    let jobs = first_jobs(
+        r#"on: push
+jobs:
+  a:
+    strategy: ${{ fromJSON('{"matrix":{"n":["A","B"]},"fail-fast":false}') }}
+    runs-on: { group: gpus, labels: [linux] }
+    env:
+      ${{ matrix.n }}_ON: 1
+      ${{ insert }}: ${{ fromJSON('{"MORE":2}') }}
+    steps: [run: make]"#,
+    );
+    let Plan::Run { terms, .. } = &jobs[1].plan else { panic!("{jobs:?}") };
+    assert_eq!((terms.labels.join(" "), terms.fail_fast), ("gpus linux".into(), false));
+    assert_eq!(env(&jobs[1]), json!({"B_ON": "1", "MORE": "2"}));
+}
+
+#[test]
+fn a_job_cannot_wait_for_its_own_workflows_concurrency_group() {
+    let jobs = first_jobs(&format!("concurrency: Deploy\n{}", one_job(&format!("concurrency: deploy, {RUNS}"))));
+    let Plan::Invalid { message } = &jobs[0].plan else { panic!() };
+    assert_says(message, "ci.yml:4:25: the concurrency group `deploy` is held by the workflow around it");
 }

@@ -40,10 +40,10 @@ jobs:
 #[test]
 fn an_unsupported_step_keeps_its_condition_and_spares_the_others() {
     for (keys, cause) in [
-        ("uses: actions/setup-python@v4", "`actions/setup-python`"),
+        ("uses: docker://alpine", "Docker actions"),
         ("uses: lockstep/tests@v1", "did you mean `lockstep/test`?"),
-        ("uses: actions/checkout@v4, with: { ref: main }", "input `ref`"),
-        ("run: make, env: { KEY: '${{ secrets.KEY }}' }", "`secrets`"),
+        ("uses: actions/checkout@v4, with: { ssh-key: x }", "input `ssh-key`"),
+        ("uses: actions/checkout@v4, with: { lfs: true }", "`lfs`"),
         ("run: make, background: true", "`background`"),
         ("wait: server", "`wait`"),
     ] {
@@ -52,7 +52,7 @@ fn an_unsupported_step_keeps_its_condition_and_spares_the_others() {
         assert_says(message, "ci.yml:3:");
         assert_says(message, cause);
         let off = contexts(json!({}));
-        assert_eq!(steps[0].condition.holds(&scope(&off)), Ok(false));
+        assert_eq!(steps[0].condition.decide(&scope(&off)), Ok(Some(false)));
         assert!(steps[0].name.render(&scope(&off)).is_ok());
         assert!(matches!(steps[1].action, Action::Run { .. }));
     }

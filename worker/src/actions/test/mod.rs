@@ -4,11 +4,11 @@ mod ending;
 mod round;
 
 use anyhow::Context;
-use lockstep_protocol::{Shard, ShardPlan, ShardQuery, Stage, Task, TestReport};
+use lockstep_protocol::{Linking, Shard, ShardPlan, ShardQuery, Stage, Task, TestReport};
 use lockstep_results::{Code, StepResults, TestResult};
 
 use super::{Inputs, fail};
-use crate::job::{Job, StepResult};
+use crate::job::{Job, Script, StepResult};
 use crate::probe::Question;
 use round::{Choice, GO_ON, Round};
 
@@ -28,7 +28,8 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     }
     let toolchains = job.environment.toolchains.clone().into_iter().rev().collect();
     let variables = job.environment.for_step(&job.step.variables);
-    let linking = job.ask(&Question::Linking { toolchains, variables }).await?;
+    let linking: Linking = job.ask(&Question::Linking { toolchains, variables }).await?;
+    let linking = Linking { image: job.image.clone().unwrap_or(linking.image), ..linking };
 
     let (mut retried, mut exit) = (Vec::new(), None);
     let (results, verdict) = if let Some(Task::Repeat { test, times, .. }) = job.assignment.task.clone() {
@@ -58,6 +59,22 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let (step, command) = (job.report.steps.len(), inputs.required("run")?.to_owned());
     job.report.tests.push(TestReport { step, suite, stage, shard, command, exit, results, retried, linking });
     verdict
+}
+
+/// For a dry run.
+pub async fn rehearse(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
+    let shard = inputs.get("shard").and_then(|shard| shard.parse().ok());
+    round::instruct(
+        job,
+        &shard.map_or(Choice::All, |it| Choice::Shard(it, ShardPlan::Even)),
+        inputs.get("results").is_none(),
+    )?;
+    job.run_script(&Script {
+        text: inputs.required("run")?.to_owned(),
+        shell: Some("bash".to_owned()),
+        directory: None,
+    })
+    .await
 }
 
 async fn plan(job: &Job<'_>, suite: &str, stage: Stage, shard: Shard) -> StepResult<ShardPlan> {

@@ -133,7 +133,7 @@ impl Round {
 
 /// Tells each lit in the command which tests to run and, if `wants_reports`, to write a report of its own into the
 /// directory that is returned. A step that names its own reports may be running googletest, so that is told too.
-fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> StepResult<Option<String>> {
+pub fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> StepResult<Option<String>> {
     let given = job.environment.for_step(&job.step.variables);
     let pattern = |names: &[String]| name_pattern(names.iter().map(String::as_str));
     // The command's own --filter still applies to a shard, and what the environment filters out stays out.

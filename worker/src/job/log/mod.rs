@@ -1,11 +1,15 @@
 //! A job's output. It is spooled to a file, so that a step never waits for the server, and sent on from there.
 
+mod commands;
+mod filter;
+mod masks;
+
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,6 +20,8 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
 use super::Halt;
+use filter::{Filter, Said};
+use masks::Masks;
 
 /// The most that a pipe can be made to hold without privileges, so one read empties it.
 const PIPE_BYTES: usize = 1 << 20;
@@ -25,10 +31,15 @@ pub struct Log {
     path: PathBuf,
     spool: File,
     /// Whoever holds it may read the pipe and append.
-    buffer: Mutex<Vec<u8>>,
+    inlet: Mutex<Inlet>,
     extent: watch::Sender<Extent>,
     max_bytes: u64,
     halt: Halt,
+}
+
+struct Inlet {
+    buffer: Vec<u8>,
+    filter: Filter,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,8 +51,10 @@ struct Extent {
 
 impl Log {
     /// Returns the log, and the end of its pipe that the job writes to.
-    pub fn open(path: &Path, max_bytes: u64, account: Option<Owner>, halt: Halt) -> Result<(Arc<Self>, OwnedFd)> {
-        let spool = File::options().read(true).write(true).create_new(true).mode(0o600).open(path);
+    pub fn open(directory: &Path, max_bytes: u64, account: Option<Owner>, halt: Halt) -> Result<(Arc<Self>, OwnedFd)> {
+        let path = directory.join("log");
+        let create = |()| File::options().read(true).write(true).create_new(true).mode(0o600).open(&path);
+        let spool = std::fs::create_dir_all(directory).and_then(create);
         let spool = spool.with_context(|| format!("cannot create {}", path.display()))?;
         let (reader, writer) = io::pipe()?;
         // A larger pipe is only faster, and the kernel may refuse one.
@@ -52,9 +65,9 @@ impl Log {
         }
         let log = Arc::new(Self {
             pipe: pipe::Receiver::from_owned_fd(reader.into())?,
-            path: path.to_owned(),
+            path,
             spool,
-            buffer: Mutex::new(vec![0; PIPE_BYTES]),
+            inlet: Mutex::new(Inlet { buffer: vec![0; PIPE_BYTES], filter: Filter::default() }),
             extent: watch::Sender::default(),
             max_bytes,
             halt,
@@ -65,16 +78,51 @@ impl Log {
 
     /// Adds a line of the worker's own, after all that the job has printed so far.
     pub fn say(&self, line: &str) {
-        let mut buffer = self.buffer.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ = self.drain(&mut buffer);
+        let mut inlet = self.settle();
         let start = if self.extent.borrow().ends_mid_line { "\n" } else { "" };
-        self.append(format!("{start}{line}\n").as_bytes());
+        inlet.filter.sink.write(format!("{start}{line}\n").as_bytes());
+        inlet.filter.flush();
+        self.spill(&mut inlet);
+    }
+
+    /// An error may quote the start of a value.
+    pub fn say_error(&self, error: &impl std::fmt::Display) {
+        self.say(&self.excerpt(format!("Error: {error}"), usize::MAX));
     }
 
     /// The log's length, with all that the job has printed so far.
     pub fn mark(&self) -> u64 {
-        let _ = self.drain(&mut self.buffer.lock().unwrap_or_else(PoisonError::into_inner));
+        drop(self.settle());
         self.extent.borrow().bytes
+    }
+
+    /// What has been printed since a mark.
+    pub fn since(&self, start: u64) -> String {
+        self.between(start, self.mark()).and_then(io::read_to_string).unwrap_or_default().trim().to_owned()
+    }
+
+    pub fn mask(&self, secret: &str) {
+        let mut inlet = self.settle();
+        inlet.filter.sink.mask(secret);
+        self.spill(&mut inlet);
+    }
+
+    /// Calls `work` only if there is something to mask.
+    pub fn with_masks(&self, work: impl FnOnce(&mut Masks)) {
+        let masks = &mut self.settle().filter.sink.masks;
+        if !masks.is_empty() {
+            work(masks);
+        }
+    }
+
+    /// The start of a text. It is masked before it is cut, or the cut could leave a secret's first half.
+    pub fn excerpt(&self, mut text: String, max_chars: usize) -> String {
+        self.with_masks(|masks| masks.hide_pieces(&mut text));
+        text.chars().take(max_chars).collect()
+    }
+
+    pub fn end_step(&self) -> Said {
+        self.settle().filter.end_step()
     }
 
     pub fn between(&self, start: u64, end: u64) -> io::Result<impl Read + use<>> {
@@ -114,7 +162,7 @@ impl Log {
     /// Ends when the job's last process has closed the pipe.
     async fn pump(self: Arc<Self>) {
         while self.pipe.readable().await.is_ok() {
-            match self.pipe.try_io(|| self.drain(&mut self.buffer.lock().unwrap_or_else(PoisonError::into_inner))) {
+            match self.pipe.try_io(|| self.drain(&mut self.inlet.lock().unwrap_or_else(PoisonError::into_inner))) {
                 Ok(1..) => tokio::task::consume_budget().await,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 Ok(0) | Err(_) => return,
@@ -122,10 +170,28 @@ impl Log {
         }
     }
 
-    fn drain(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = rustix::io::read(&self.pipe, &mut *buffer)?;
-        self.append(&buffer[..length]);
+    /// Takes in all that the job has printed so far.
+    fn settle(&self) -> MutexGuard<'_, Inlet> {
+        let mut inlet = self.inlet.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ = self.drain(&mut inlet);
+        inlet.filter.flush();
+        self.spill(&mut inlet);
+        inlet
+    }
+
+    fn drain(&self, inlet: &mut Inlet) -> io::Result<usize> {
+        let length = rustix::io::read(&self.pipe, &mut *inlet.buffer)?;
+        inlet.filter.feed(&inlet.buffer[..length]);
+        self.spill(inlet);
         Ok(length)
+    }
+
+    fn spill(&self, Inlet { filter: Filter { sink, .. }, .. }: &mut Inlet) {
+        self.append(&sink.out);
+        sink.out.clear();
+        if let Some(overflow) = &sink.overflow {
+            self.halt.raise(Ending::Failed(overflow.to_string()));
+        }
     }
 
     fn append(&self, text: &[u8]) {
