@@ -31,6 +31,17 @@ need_build_tools() {
     need_package bubblewrap command -v bwrap
 }
 
+# Leaves in $lockstep the binary that LOCKSTEP names, or else a new release build. $project is the checkout.
+# shellcheck disable=SC2034,SC2154
+need_release_binary() {
+    need_build_tools
+    if [ -z "${LOCKSTEP-}" ]; then
+        (cd "$project" && cargo build --release --locked >&2)
+        LOCKSTEP=${CARGO_TARGET_DIR:-$project/target}/release/lockstep
+    fi
+    lockstep=$(realpath -e "$LOCKSTEP")
+}
+
 # need_python_package NAME VERSION: leaves its directory in $python_package.
 need_python_package() {
     python_package=$cache/$1-$2

@@ -113,7 +113,7 @@ outputs: { said: { value: "${{ steps.same.outputs.said }}" } }
 runs:
   using: composite
   steps:
-    - { id: same, uses: $/actions/inner, with: { word: "${{ inputs.word }}, nested" } }
+    - { id: same, uses: $/actions/inner, with: { word: "${{ inputs.word }}, nested ${{ endsWith(github.action_path, 'outer') }}" } }
     - { name: Fail, if: inputs.word == 'bad', shell: sh, run: exit 3 }
     - { name: After, shell: sh, run: "echo after in ${GITHUB_ACTION_PATH##*/}" }
     - { name: Tidy, if: failure(), shell: sh, run: "echo job is ${{ job.status }}" }"#;
@@ -141,7 +141,7 @@ runs: { using: composite, steps: [{ id: say, name: Say, shell: sh, run: 'echo ":
     assert_eq!(outcomes, [Success, Skipped, Success, Skipped, Success, Failure, Skipped, Success, Success]);
     assert_eq!(steps[0].name, "One / Run $/actions/inner / Say");
     let log = world.log(&pull.head(), "a").await;
-    assert_has(&log, &["after in outer\n", "job is success\n", "usual, nested here/failure//\n"]);
+    assert_has(&log, &["after in outer\n", "job is success\n", "usual, nested true here/failure//\n"]);
     world.finish().await;
 }
 

@@ -53,8 +53,9 @@ impl Job<'_> {
             self.environment.add_unknown_exports(true);
             return Ok(());
         };
-        self.enter_home(item, Some(&loaded.home));
+        // `github.action_path` in its inputs is still that of the action around it.
         let (inputs, strays) = inputs(&item.step, &loaded.definition, &self.scope())?;
+        self.enter_home(item, Some(&loaded.home));
         if !strays.is_empty() {
             self.log.say(&format!("Warning: {} does not declare these inputs: {}", loaded.name, strays.join(", ")));
         }
