@@ -100,7 +100,7 @@ impl Reader<'_> {
 
     pub fn container(&mut self, node: &Node) -> Data {
         self.check_shape(node, &CONTAINER);
-        for entry in node.is_mapping().then(|| self.mapping(node).entries).unwrap_or_default() {
+        for entry in if node.is_mapping() { self.mapping(node).entries } else { Vec::new() } {
             match entry.key.as_str() {
                 "ports" => self.warn(entry.at, "Lockstep maps no `ports`: a container has its worker's network"),
                 "entrypoint" | "command" => self.warn(entry.at, format!("a job's container ignores `{}`", entry.key)),
