@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -66,7 +67,9 @@ fn compare(arguments: &Arguments, rules: &Rules) -> Result<Vec<Change>> {
                 let (old, new) = (scope.spawn(|| compile(old)), compile(new));
                 (old.join().unwrap_or_else(|_| Err(anyhow!("compiling the old headers failed"))), new)
             });
-            Ok(lockstep_abi::diff_headers(&old?, &new?, rules))
+            // The process is about to end, and freeing the models takes as long as comparing them.
+            let (old, new) = (ManuallyDrop::new(old?), ManuallyDrop::new(new?));
+            Ok(lockstep_abi::diff_headers(&old, &new, rules))
         }
         (false, false) => {
             ensure!(arguments.headers.is_empty(), "with --header, OLD and NEW are include directories, not files");

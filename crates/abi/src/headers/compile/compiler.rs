@@ -87,7 +87,8 @@ impl Compiler {
     }
 
     fn read(&self, name: &str) -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&fs::read(self.path(name))?).into_owned())
+        let text = String::from_utf8(fs::read(self.path(name))?);
+        Ok(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
     }
 
     fn broken(&self, cause: &str) -> HeaderError {

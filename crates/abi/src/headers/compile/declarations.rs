@@ -25,10 +25,19 @@ pub fn probes(symbols: &Symbols) -> String {
 
 pub fn symbols<'a>(source: &Source<'a>) -> Symbols<'a> {
     let code = source.lines.iter().filter(|line| !line.is_pragma());
-    let tokens: Vec<Token> = code.flat_map(|line| tokens::split(line.text).map(move |token| (token, line))).collect();
-    let (mut symbols, mut rest) = (Symbols::new(), &tokens[..]);
-    while !rest.is_empty() {
-        rest = declaration(rest, &mut symbols);
+    let (mut symbols, mut tokens, mut depth) = (Symbols::new(), Vec::new(), 0);
+    let mut all = code.flat_map(|line| tokens::split(line.text).map(move |token| (token, line))).peekable();
+    // Few tokens are held at a time: no declaration goes on past a semicolon outside all brackets.
+    while let Some((token, line)) = all.next() {
+        depth += nesting(token);
+        tokens.push((token, line));
+        if (token == ";" && depth == 0) || all.peek().is_none() {
+            let mut rest = &tokens[..];
+            while !rest.is_empty() {
+                rest = declaration(rest, &mut symbols);
+            }
+            tokens.clear();
+        }
     }
     symbols
 }

@@ -1,14 +1,13 @@
 //! Reads the entries of an object file's debug information.
 
-use std::collections::BTreeMap;
-
 use gimli::{AttributeValue, DwTag, DwarfSections, EndianSlice, Endianity, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
 
 use super::HeaderError;
 
+/// An index into [`Entries`].
 pub type Id = usize;
-pub type Entries = BTreeMap<Id, Entry>;
+pub type Entries = Vec<Entry>;
 
 pub struct Entry {
     pub tag: DwTag,
@@ -40,7 +39,7 @@ fn read(object: &[u8]) -> Result<Entries, Box<dyn std::error::Error>> {
     let mut entries = Entries::new();
     let Some(header) = dwarf.units().next()? else { return Ok(entries) };
     let unit = dwarf.unit(header)?;
-    let (mut cursor, mut parents) = (unit.entries(), Vec::new());
+    let (mut cursor, mut parents, mut offsets) = (unit.entries(), Vec::<Id>::new(), Vec::new());
     while let Some(raw) = cursor.next_dfs()? {
         let number = |name| raw.attr(name).and_then(|attribute| attribute.udata_value());
         let name = raw.attr_value(gimli::DW_AT_name).map(|name| dwarf.attr_string(&unit, name)).transpose()?;
@@ -81,11 +80,17 @@ fn read(object: &[u8]) -> Result<Entries, Box<dyn std::error::Error>> {
             children: Vec::new(),
         };
         parents.truncate(raw.depth().unsigned_abs());
-        if let Some(parent) = parents.last().and_then(|parent| entries.get_mut(parent)) {
-            parent.children.push(raw.offset().0);
+        let id = entries.len();
+        if let Some(parent) = parents.last() {
+            entries[*parent].children.push(id);
         }
-        parents.push(raw.offset().0);
-        entries.insert(raw.offset().0, entry);
+        parents.push(id);
+        offsets.push(raw.offset().0);
+        entries.push(entry);
+    }
+    // An entry may refer to a later one, so references were offsets until now.
+    for entry in &mut entries {
+        entry.of = entry.of.and_then(|offset| offsets.binary_search(&offset).ok());
     }
     Ok(entries)
 }

@@ -65,7 +65,7 @@ impl<'a> Source<'a> {
     /// The same declarations, with no way to address the assembler: `asm` is left out, and strings, which attributes
     /// such as `section` pass on unescaped, keep only their length and their plain characters.
     pub fn harmless_copy(&self) -> Result<String, HeaderError> {
-        let mut copy = String::new();
+        let mut copy = String::with_capacity(self.lines.iter().map(|line| line.text.len() + 1).sum());
         // The depth of brackets in the `asm` that is being left out, and its strings so far.
         let mut assembly: Option<(i32, String)> = None;
         for line in &self.lines {

@@ -1,6 +1,6 @@
 //! Turns debug information into the model.
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
 use gimli::constants as dw;
 
 use super::declarations::{PROBE, Symbols};
@@ -13,14 +13,9 @@ use crate::headers::{Declared, Headers, Layout, Member, Name, Place, Record, Sym
 type Members = Vec<(Name, Declared<Member>)>;
 
 pub fn model(entries: &Entries, source: &Source, symbols: &Symbols) -> Result<Headers, HeaderError> {
-    let mut builder = Builder { entries, source, speller: Speller::new(entries), mentions: HashMap::new() };
-    for (line, number) in source.lines.iter().zip(1..) {
-        for word in tokens::split(line.text).filter(|token| tokens::is_identifier(token)) {
-            builder.mentions.entry(word).or_default().push(number);
-        }
-    }
+    let mut builder = Builder { entries, source, speller: Speller::new(entries), mentions: mentions(entries, source) };
     let mut model = Headers::default();
-    for (id, entry) in entries.iter().filter(|(_, entry)| entry.is_at_file_scope || is_tagged(entry)) {
+    for (id, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.is_at_file_scope || is_tagged(entry)) {
         let name = entry.name.as_deref().unwrap_or_default();
         if let Some((name, declaration)) = name.strip_prefix(PROBE).and_then(|name| symbols.get_key_value(name)) {
             let is_function = builder.speller.resolve(entry.of).is_some_and(|of| of.tag == dw::DW_TAG_subroutine_type);
@@ -33,11 +28,11 @@ pub fn model(entries: &Entries, source: &Source, symbols: &Symbols) -> Result<He
             model.symbols.insert(name.to_string().try_into()?, declared);
         } else if let Some(place) = builder.place(entry.line, name) {
             if entry.tag == dw::DW_TAG_typedef {
-                let text = format!("typedef {}", builder.speller.declaration(entry.of, name)?);
+                let text = ["typedef ", &builder.speller.declaration(entry.of, name)?].concat();
                 let is = builder.speller.resolved(entry.of)?;
                 model.typedefs.insert(name.to_owned().try_into()?, Declared { text, place, is });
-            } else if let Some((name, is)) = builder.layout(*id, entry, &place)? {
-                let text = builder.speller.declaration(Some(*id), "")?;
+            } else if let Some((name, is)) = builder.layout(id, entry, &place)? {
+                let text = builder.speller.declaration(Some(id), "")?;
                 match (model.types.get_mut(&name).map(|known| &mut known.is), is) {
                     // All enums without a name are one.
                     (Some(Layout::Enum { enumerators, .. }), Layout::Enum { enumerators: more, .. }) => {
@@ -51,11 +46,25 @@ pub fn model(entries: &Entries, source: &Source, symbols: &Symbols) -> Result<He
     Ok(model)
 }
 
+/// The compiler gives no line for an enumerator or an opaque type. These are the lines that have each such name.
+fn mentions<'a>(entries: &'a Entries, source: &Source) -> HashMap<&'a str, Vec<u64>> {
+    let may_lack_line = |entry: &&Entry| entry.line == 0 || entry.tag == dw::DW_TAG_enumerator;
+    let names = entries.iter().filter(may_lack_line).filter_map(|entry| entry.name.as_deref());
+    let mut mentions: HashMap<_, _> = names.map(|name| (name, Vec::new())).collect();
+    for (line, number) in source.lines.iter().zip(1..) {
+        for word in tokens::split(line.text).filter(|token| tokens::is_identifier(token)) {
+            if let Some(lines) = mentions.get_mut(word) {
+                lines.push(number);
+            }
+        }
+    }
+    mentions
+}
+
 struct Builder<'a> {
     entries: &'a Entries,
     source: &'a Source<'a>,
     speller: Speller<'a>,
-    /// The lines that have each word. The compiler gives no line for an enumerator or an opaque type.
     mentions: HashMap<&'a str, Vec<u64>>,
 }
 
@@ -76,10 +85,11 @@ impl Builder<'_> {
             _ if !is_tagged(entry) || (name.is_empty() && !is_enum) => return Ok(None),
             None => Layout::Opaque,
             Some(bytes) if is_enum => {
-                let enumerators = entry.children.iter().map(|child| &self.entries[child]).map(|enumerator| {
+                let enumerators = entry.children.iter().map(|child| &self.entries[*child]).map(|enumerator| {
                     let (name, value) = (enumerator.name.clone().unwrap_or_default(), enumerator.value.unwrap_or(0));
                     let place = self.mention(&name, entry.line).unwrap_or_else(|| place.clone());
-                    let declared = Declared { text: format!("{name} = {value}"), place, is: value.to_string() };
+                    let value = value.to_string();
+                    let declared = Declared { text: [&name, " = ", &value].concat(), place, is: value };
                     Ok((name.try_into()?, declared))
                 });
                 let bytes = if name.is_empty() { 0 } else { bytes };
@@ -97,7 +107,7 @@ impl Builder<'_> {
         let mut members = Members::new();
         let mut pending: Vec<_> = record.children.iter().rev().map(|child| (child, 0u64)).collect();
         while let Some((id, start)) = pending.pop() {
-            let entry = Some(&self.entries[id]).filter(|entry| entry.tag == dw::DW_TAG_member);
+            let entry = Some(&self.entries[*id]).filter(|entry| entry.tag == dw::DW_TAG_member);
             let Some(entry) = entry else { continue };
             let bit_offset = start.saturating_add(entry.bit_offset);
             let Some(name) = &entry.name else {

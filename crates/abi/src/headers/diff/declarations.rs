@@ -1,5 +1,6 @@
 //! Compares functions, variables, typedefs and macros.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::types::shape;
@@ -63,11 +64,11 @@ impl<'a> Comparison<'a> {
         };
         let mut changes = self.comings_and_goings([old, new], |_| [MacroRemoved, MacroRenamed, MacroAdded], value);
         // A constant may become an enumerator, and keep its name.
-        let enumerators = self.new.enumerator_values();
+        let enumerators = LazyCell::new(|| self.new.enumerator_values());
         for (name, before) in old {
             let Macro::Constant(was) = &before.is else { continue };
             let is_alias = new.get(name).is_none_or(|after| after.is == Macro::Other);
-            if let Some(now) = enumerators.get(&**name).filter(|now| is_alias && **now != was) {
+            if is_alias && let Some(now) = enumerators.get(&**name).filter(|now| **now != was) {
                 let change = self.revalued(MacroChanged, name, [before, before], [was, now]);
                 changes.push(Change { new: Some(format!("{} = {now}", &**name)), ..change });
             }

@@ -5,6 +5,7 @@ mod enumerators;
 mod members;
 mod types;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Declared, Headers, Layout, Name, Place, Table, Type};
@@ -16,7 +17,7 @@ const RENAME_LIKENESS: usize = 70;
 
 /// The changes from `old` to `new`, breaking ones first.
 pub fn diff_headers(old: &Headers, new: &Headers, rules: &Rules) -> Vec<Change> {
-    let comparison = Comparison { old, new, rules, renamed: types::renames(old, new), survivors: survivors(old, new) };
+    let comparison = Comparison { old, new, rules, renamed: types::renames(old, new), survivors: OnceCell::new() };
     let parts = [
         comparison.symbols(),
         comparison.typedefs(),
@@ -33,8 +34,8 @@ struct Comparison<'a> {
     rules: &'a Rules,
     /// The new names of structs, unions and enums.
     renamed: BTreeMap<&'a str, &'a str>,
-    /// Where the declaration at each old place now is.
-    survivors: BTreeMap<&'a Place, &'a Place>,
+    /// Where the declaration at each old place now is. Only a removal needs it.
+    survivors: OnceCell<BTreeMap<&'a Place, &'a Place>>,
 }
 
 impl<'a> Comparison<'a> {
@@ -77,6 +78,9 @@ impl<'a> Comparison<'a> {
         of: fn(&T) -> &Type,
     ) -> Option<Change> {
         let (before, after) = (of(&old.is), of(&new.is));
+        if before == after && self.renamed.is_empty() {
+            return None;
+        }
         let qualified = [before, after].map(|of| of.qualified.as_ref().unwrap_or(&of.bare));
         let (kind, predicate, detail) = if !self.in_new_names(&before.bare).eq(words(&after.bare)) {
             (kind, difference(&before.bare, &after.bare), &after.bare)
@@ -113,8 +117,9 @@ impl<'a> Comparison<'a> {
     }
 
     fn nearest_survivor(&self, place: &Place) -> Option<&'a Place> {
+        let survivors = self.survivors.get_or_init(|| survivors(self.old, self.new));
         let (after, before) =
-            (self.survivors.range::<&Place, _>(place..).next(), self.survivors.range::<&Place, _>(..place).next_back());
+            (survivors.range::<&Place, _>(place..).next(), survivors.range::<&Place, _>(..place).next_back());
         let distance = |(old, _): &(&&Place, _)| (old.file != place.file, old.line.abs_diff(place.line));
         after.into_iter().chain(before).min_by_key(distance).map(|(_, new)| *new)
     }

@@ -1,5 +1,6 @@
 //! Compares structs, unions and enums as wholes, and finds their new names.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 
@@ -11,7 +12,7 @@ use crate::{Change, renames};
 impl Comparison<'_> {
     pub fn types(&self) -> Vec<Change> {
         let mut changes = Vec::new();
-        let surviving = self.new.enumerator_values();
+        let surviving = LazyCell::new(|| self.new.enumerator_values());
         for (name, old) in self.old.types.iter().filter(|(name, _)| !name.is_empty()) {
             let new_name = self.new_name(name);
             let Some(new) = self.new.types.get(new_name) else {
@@ -83,6 +84,9 @@ pub fn renames<'a>(old: &'a Headers, new: &'a Headers) -> BTreeMap<&'a str, &'a 
     let mut gone: BTreeMap<_, _> = only_in(&old.types, &new.types).filter(named).collect();
     let mut fresh: BTreeMap<_, _> = only_in(&new.types, &old.types).filter(named).collect();
     let mut renamed = BTreeMap::new();
+    if gone.is_empty() || fresh.is_empty() {
+        return renamed;
+    }
     for [before, after] in uses(old, new).filter(|[before, after]| before != after) {
         if shape(before, old, new) != shape(after, old, new) {
             continue;
