@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 
+use rayon::slice::ParallelSliceMut;
 use serde::{Deserialize, Serialize};
 
+use crate::table::Table;
 use crate::{Code, Device, Features, LitOutput, ReportError, TestResult, devices};
 
 const KEEP_LIT_OPTS: &str = "a script that sets LIT_OPTS must append to it";
@@ -11,8 +13,7 @@ const KEEP_LIT_OPTS: &str = "a script that sets LIT_OPTS must append to it";
 pub struct StepResults {
     pub features: Option<Features>,
     /// Sorted by name. A test that several lit calls ran appears once for each.
-    #[serde(with = "crate::table")]
-    pub tests: Vec<TestResult>,
+    pub tests: Table,
     /// Tests that lit's summary counts and nothing names, where its text stands in for a report. None is a failure.
     #[serde(default)]
     pub unnamed: BTreeMap<Code, u64>,
@@ -60,9 +61,10 @@ impl StepResults {
                 tests.push(TestResult::new(suite, Code::Fail, None, "SetUpTestSuite or TearDownTestSuite failed"));
             }
         }
-        tests.sort_unstable_by(|a, b| (&a.name, a.code).cmp(&(&b.name, b.code)));
+        tests.par_sort_unstable_by(|a, b| (&a.name, a.code).cmp(&(&b.name, b.code)));
         let devices = devices::complete(std::mem::take(&mut output.devices), output.features.as_ref());
-        let mut results = Self { features: output.features.take(), tests, unnamed, devices, incomplete: None };
+        let mut results =
+            Self { features: output.features.take(), tests: tests.into(), unnamed, devices, incomplete: None };
         results.incomplete = unreadable.or_else(|| gap(&output, report_count, cut_off, &results));
         results
     }
@@ -74,7 +76,7 @@ impl StepResults {
     /// How many tests ended with each code that occurs, named or not.
     pub fn counts(&self) -> BTreeMap<Code, u64> {
         let mut counts = self.unnamed.clone();
-        for test in &self.tests {
+        for test in self.tests.iter() {
             let count = counts.entry(test.code).or_default();
             *count = count.saturating_add(1);
         }

@@ -86,12 +86,12 @@ impl TestResult {
 
     /// The backend in a gtest case's parameter, spelled as in `ONEAPI_DEVICE_SELECTOR`.
     pub fn backend(&self) -> Option<&str> {
-        let (case, parameter) = self.name.rsplit_once('/')?;
+        // lit joins directories, suite, test and parameter with slashes, so the last part may be a file or a test.
+        let last = self.name.bytes().rposition(|byte| matches!(byte, b'/' | b'.'))?;
+        let (case, parameter) = (&self.name[..last], self.name[last..].strip_prefix('/')?);
         match self.lit_path() {
-            None if case.contains('.') && !parameter.contains('.') => backend::named_in(parameter),
+            None if case.contains('.') => backend::named_in(parameter),
             None => None,
-            // lit joins directories, suite, test and parameter with slashes, so the last part may be a file or a test.
-            Some(_) if parameter.contains('.') => None,
             Some(_) if parameter.contains("__") || parameter.starts_with("UR_") => backend::named_in(parameter),
             Some(_) => backend::named_exactly(parameter),
         }

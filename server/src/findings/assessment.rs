@@ -1,11 +1,11 @@
 //! What a job's report amounts to, worked out before the write that stores it.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use anyhow::Result;
 use lockstep_protocol::{Baseline, Blame, Ending, Finding, JobId, Report, Stage, Task};
 
+use super::lineage::Lineage;
 use super::{baseline, environment, insert};
 use crate::database::Write;
 use crate::queue::{self, Attempt, Job};
@@ -26,13 +26,14 @@ pub struct Assessment {
 struct Assessor<'a> {
     service: &'a Service,
     policy: &'a Policy,
-    run: Run,
+    run: &'a Run,
+    lineage: &'a Lineage<'a>,
     job: Job,
-    report: &'a Arc<Report>,
+    report: &'a Report,
     assessment: Assessment,
 }
 
-pub async fn assess(service: &Service, attempt: &Attempt, report: &Arc<Report>) -> Result<Assessment> {
+pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Result<Assessment> {
     let is_plain =
         report.tests.is_empty() && report.models.is_empty() && report.headers.is_empty() && !report.has_failed();
     // What a cancelled job left half done says nothing of the PR.
@@ -46,26 +47,27 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Arc<Report>) 
     let policy = service.policy_of(&repository, &run);
     drop(connection);
 
-    let mut assessor = Assessor { service, policy, run, job, report, assessment: Assessment::default() };
+    let (run, lineage) = (&run, &Lineage::of(service, &run));
+    let mut assessor = Assessor { service, policy, run, lineage, job, report, assessment: Assessment::default() };
     if let Ending::CannotStart { toolchain, cause } = &report.ending
         && !assessor.job.is_aside()
     {
-        assessor.add_of_job([environment::cannot_start(&assessor.run, &assessor.job, toolchain, cause)]);
+        assessor.add_of_job([environment::cannot_start(run, &assessor.job, toolchain, cause)]);
     }
     assessor.assessment.job = Some(assessor.job.id);
     if let Some(Task::Headers(task)) = &assessor.job.terms.task {
-        assessor.add_judgement(abi::judge_headers(policy, &assessor.run, task, report));
+        assessor.add_judgement(abi::judge_headers(policy, run, task, report));
     }
     assessor.tests(attempt).await?;
     if !assessor.job.is_aside() {
         assessor.toolchains().await?;
     }
-    let Assessor { run, job, mut assessment, .. } = assessor;
+    let Assessor { job, mut assessment, .. } = assessor;
     if report.has_failed()
         && !job.terms.continue_on_error
         && policy.trusts(&run.about.git_ref, &repository.default_branch)
     {
-        let blames = triage::find_blame(service, &run, &job, &assessment.findings).await;
+        let blames = triage::find_blame(service, lineage, run, &job, &assessment.findings).await;
         assessment.blames = blames
             .inspect_err(|error| tracing::warn!(run = %run.id, "cannot look for the first bad commit: {error:#}"))
             .unwrap_or_default();
@@ -76,18 +78,16 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Arc<Report>) 
 impl Assessor<'_> {
     async fn tests(&mut self, attempt: &Attempt) -> Result<()> {
         let (report, mut builds) = (self.report, self.build_stages().await?);
-        for (index, test) in report.tests.iter().enumerate() {
-            let shared = Arc::clone(report);
-            let packing = tokio::task::spawn_blocking(move || triage::pack_results(&shared.tests[index].results.tests));
-            let (policy, run, job) = (self.policy, &self.run, &self.job);
+        for test in &report.tests {
+            let (policy, run, job) = (self.policy, self.run, &self.job);
             let step = Step::new(run.id, attempt, test, &report.steps[test.step]);
             let case = Case { policy, run, job, step: &step, report: test, builds: &builds };
             let (mut findings, lessons) = match job.is_aside() {
-                true => (Vec::new(), Lessons::of(&case, None)),
-                false => case.judge(self.service).await?,
+                true => (Vec::new(), Lessons::of(&case, &case.signed_failures(), None)),
+                false => case.judge(self.service, self.lineage).await?,
             };
             findings.extend(environment::strays(run, job, &test.linking).into_iter().filter(|_| !job.is_aside()));
-            let mut new = NewTestStep::new(job.id, &step, test, packing.await??)?;
+            let mut new = NewTestStep::new(job.id, &step, test)?;
             (new.is_aside, new.lessons) = (job.is_aside(), lessons);
             self.add_of_job(findings);
             self.assessment.test_steps.push(new);
@@ -133,7 +133,7 @@ impl Assessor<'_> {
                 continue;
             }
             // A baseline that can't be looked up is none, which never passes a library unchecked.
-            let found = baseline::find(self.service, &self.run, &self.job, name).await;
+            let found = baseline::find(self.service, self.lineage, self.run, &self.job, name).await;
             let found = found
                 .inspect_err(|error| tracing::warn!(run = %self.run.id, "cannot look for a baseline: {error:#}"))
                 .unwrap_or_default();
@@ -142,7 +142,7 @@ impl Assessor<'_> {
                     Some(release) => {
                         baseline::at(
                             &mut *self.service.database.read().await?,
-                            &self.run,
+                            self.run,
                             &self.job,
                             name,
                             &release.commit,
@@ -154,7 +154,7 @@ impl Assessor<'_> {
                 let release = release.as_ref().map(|(_, _, model)| &model.0);
                 self.add_judgement(abi::judge_libraries(
                     self.policy,
-                    &self.run,
+                    self.run,
                     name,
                     &model.watched,
                     found.as_ref(),

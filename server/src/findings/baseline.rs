@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use lockstep_protocol::{Baseline, RunId, Sha, ToolchainModel};
 
-use super::lineage::{self, runs_for_commit};
+use super::lineage::{self, Lineage, runs_for_commit};
 use crate::Service;
 use crate::database::{Connection, Packed, Write, plain};
 use crate::queue::Job;
@@ -18,15 +18,21 @@ pub struct Found {
     pub accepted: HashSet<String>,
 }
 
-pub async fn find(service: &Service, run: &Run, job: &Job, toolchain: &str) -> Result<Option<Found>> {
-    let ancestors = lineage::ancestors(service, run).await?;
+pub async fn find(
+    service: &Service,
+    lineage: &Lineage<'_>,
+    run: &Run,
+    job: &Job,
+    toolchain: &str,
+) -> Result<Option<Found>> {
+    let ancestors = lineage.ancestors().await?;
     let connection = &mut *service.database.read().await?;
     for (distance, commit) in ancestors.iter().enumerate() {
         let Some((baseline, built_on, Packed(model))) = at(connection, run, job, toolchain, commit).await? else {
             continue;
         };
 
-        let taken = lineage::taken_in(connection, run, lineage::since(&ancestors, distance, built_on.as_ref())).await?;
+        let taken = lineage::taken_in(connection, run, lineage::since(ancestors, distance, built_on.as_ref())).await?;
         let accepted = taken.into_iter().map(|finding| finding.fingerprint).collect();
         let (toolchain, commit, distance) = (toolchain.to_owned(), commit.clone(), distance.try_into()?);
         return Ok(Some(Found { choice: Baseline { toolchain, run: baseline, commit, distance }, model, accepted }));

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use lockstep_protocol::{Finding, Sha};
+use tokio::sync::OnceCell;
 
 use crate::database::{Connection, Json};
 use crate::runs::Run;
@@ -20,12 +21,29 @@ macro_rules! runs_for_commit {
 }
 pub(crate) use runs_for_commit;
 
-/// Along first parents, nearest first: from a PR's base on, or from the parent of what was pushed.
-pub async fn ancestors(service: &Service, run: &Run) -> Result<Vec<Sha>> {
-    let mirror = service.mirrors.open(&run.repository_id.to_string()).await?;
-    let start = run.about.base_sha.as_ref().unwrap_or(&run.about.head_sha);
-    let commits = planner::first_parents(&mirror, start, MAX_DISTANCE).await?;
-    Ok(commits.into_iter().skip(usize::from(run.about.event.is_of_branch())).collect())
+/// Asks git for a run's ancestors when they are first needed, and only then.
+pub struct Lineage<'a> {
+    service: &'a Service,
+    run: &'a Run,
+    ancestors: OnceCell<Vec<Sha>>,
+}
+
+impl<'a> Lineage<'a> {
+    pub fn of(service: &'a Service, run: &'a Run) -> Self {
+        Self { service, run, ancestors: OnceCell::new() }
+    }
+
+    /// Along first parents, nearest first: from a PR's base on, or from the parent of what was pushed.
+    pub async fn ancestors(&self) -> Result<&[Sha]> {
+        let list = async || {
+            let about = &self.run.about;
+            let mirror = self.service.mirrors.open(&self.run.repository_id.to_string()).await?;
+            let start = about.base_sha.as_ref().unwrap_or(&about.head_sha);
+            let commits = planner::first_parents(&mirror, start, MAX_DISTANCE).await?;
+            anyhow::Ok(commits.into_iter().skip(usize::from(about.event.is_of_branch())).collect())
+        };
+        Ok(self.ancestors.get_or_try_init(list).await?)
+    }
 }
 
 /// The commits that a baseline at `distance` doesn't have. A merged PR's run was built on that PR's base, which may

@@ -5,10 +5,13 @@ mod baseline;
 mod environment;
 pub mod lineage;
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use indexmap::IndexMap;
 use lockstep_protocol::{Finding, FindingKind, JobId, RunId};
 use lockstep_store::Digest;
+use serde::de::DeserializeOwned;
 use sqlx::AssertSqlSafe;
 
 pub use assessment::{Assessment, assess};
@@ -19,6 +22,8 @@ use crate::Team;
 use crate::database::{Connection, Flag, Json, Millis, ROWS_AT_ONCE, Write, rows};
 use crate::queue::Job;
 use crate::runs::{LockedRun, Run};
+
+const FINDINGS_IN_A_PAGE: usize = 512;
 
 /// A blocking finding. `identity` is all, besides its kind and subject, that an override of it is tied to.
 pub fn finding(kind: FindingKind, subject: &str, identity: &[&str], message: String) -> Finding {
@@ -62,13 +67,17 @@ pub fn pipeline_changed(path: &str, new_state: &str, owners: Option<&Team>) -> F
 
 pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) -> Result<()> {
     // Several jobs, or steps, can come upon the same finding. If it blocks for any of them, it blocks.
-    let mut distinct = IndexMap::<&str, Finding>::new();
+    let mut distinct = IndexMap::<&str, Cow<Finding>>::new();
     for finding in findings {
         // What was pushed is merged already: there is nothing left to decide.
         let is_moot = run.about.event.is_of_branch() && finding.kind.asks_for_decision();
         let blocking = finding.blocking && !is_moot;
         if distinct.get(&*finding.fingerprint).is_none_or(|known| blocking && !known.blocking) {
-            distinct.insert(&finding.fingerprint, Finding { blocking, ..finding.clone() });
+            let mut finding_here = Cow::Borrowed(finding);
+            if blocking != finding.blocking {
+                finding_here.to_mut().blocking = blocking;
+            }
+            distinct.insert(&finding.fingerprint, finding_here);
         }
     }
     for batch in Vec::from_iter(distinct.into_values()).chunks(ROWS_AT_ONCE) {
@@ -91,12 +100,46 @@ pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) ->
 
 /// Causes come before their effects. With a time, only the findings that were known by then.
 pub async fn findings_of(connection: &mut Connection, run: RunId, known_by: Option<Millis>) -> Result<Vec<Finding>> {
-    let select = sqlx::query_scalar("SELECT finding FROM findings WHERE run_id = $1 AND created_at <= $2 ORDER BY id");
-    let until = known_by.unwrap_or(jiff::Timestamp::MAX.into());
-    let rows: Vec<Json<Finding>> = select.bind(run).bind(until).fetch_all(connection).await?;
-    let mut findings: Vec<_> = rows.into_iter().map(|Json(finding)| finding).collect();
+    let mut findings: Vec<Finding> = stored_as(connection, run, known_by).await?;
     findings.sort_by_key(|finding| (finding.kind, finding.triage.as_ref().map(|triage| triage.class)));
     Ok(findings)
+}
+
+/// A run's findings, oldest first, each read as a `T`. They come joined into pages, since a row costs the driver more
+/// than a finding costs to parse.
+pub async fn stored_as<T: DeserializeOwned + Send + Unpin>(
+    connection: &mut Connection,
+    run: RunId,
+    known_by: Option<Millis>,
+) -> Result<Vec<T>> {
+    let select = sqlx::query_scalar(
+        "SELECT '[' || COALESCE(string_agg(CAST(id AS TEXT), ','), '') || ']' FROM findings
+         WHERE run_id = $1 AND ($2 = 0 OR created_at <= $3)",
+    );
+    let select = select.bind(run).bind(Flag::from(known_by.is_some())).bind(known_by.unwrap_or_else(Millis::now));
+    let Json(mut ids): Json<Vec<i64>> = select.fetch_one(&mut *connection).await?;
+    ids.sort_unstable();
+    let mut findings = Vec::with_capacity(ids.len());
+    for ids in ids.chunks(FINDINGS_IN_A_PAGE) {
+        let sql = format!(
+            "SELECT '[' || string_agg('[' || id || ',' || finding || ']', ',') || ']' FROM findings WHERE id IN ({})",
+            ids.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
+        );
+        let select = sqlx::query_scalar(AssertSqlSafe(sql)).persistent(false);
+        let Json(mut page): Json<Vec<(i64, T)>> = select.fetch_one(&mut *connection).await?;
+        page.sort_unstable_by_key(|(id, _)| *id);
+        findings.extend(page.into_iter().map(|(_, finding)| finding));
+    }
+    Ok(findings)
+}
+
+/// The first blocking finding of each kind.
+pub async fn blocking_examples(connection: &mut Connection, run: RunId) -> Result<Vec<Finding>> {
+    let select = sqlx::query_scalar(
+        "SELECT finding FROM findings
+         WHERE id IN (SELECT MIN(id) FROM findings WHERE run_id = $1 AND blocking = 1 GROUP BY kind)",
+    );
+    Ok(select.bind(run).fetch_all(connection).await?.into_iter().map(|Json(finding)| finding).collect())
 }
 
 pub async fn any_blocks(connection: &mut Connection, run: RunId, job: JobId) -> Result<bool> {

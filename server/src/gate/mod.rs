@@ -21,7 +21,7 @@ pub use wording::{count, day_and_time, describe_decision};
 
 use crate::Service;
 use crate::database::{Connection, Millis, Topic, Write};
-use crate::findings::findings_of;
+use crate::findings::{blocking_examples, findings_of};
 use crate::outbox::{self, Subject};
 use crate::queue::{self, Job};
 use crate::runs::{self, LockedRun, Run};
@@ -40,11 +40,27 @@ pub struct Facts {
 
 impl Facts {
     pub async fn load(connection: &mut Connection, run: Run) -> Result<Self> {
-        // Jobs before findings: a job ends in the write that adds its findings, so none is seen ended without them.
+        let mut facts = Self::without_findings(connection, &run).await?;
+        facts.findings = findings_of(connection, run.id, None).await?;
+        Ok(facts)
+    }
+
+    /// Enough for the conclusion. Where no decision could excuse a finding, one of each kind stands for them all.
+    async fn for_conclusion(connection: &mut Connection, run: &Run) -> Result<Self> {
+        let mut facts = Self::without_findings(connection, run).await?;
+        let may_excuse = facts.standing_decisions().next().is_some();
+        facts.findings = match may_excuse {
+            true => findings_of(connection, run.id, None).await?,
+            false => blocking_examples(connection, run.id).await?,
+        };
+        Ok(facts)
+    }
+
+    /// Jobs come before findings: a job ends in the write that adds its findings, so none is seen ended without them.
+    async fn without_findings(connection: &mut Connection, run: &Run) -> Result<Self> {
         let mut jobs = queue::jobs_of(connection, run.id).await?;
         jobs.retain(|job| !job.is_aside());
-        let findings = findings_of(connection, run.id, None).await?;
-        Ok(Self { jobs, findings, ..Self::decisions_only(connection, &run).await? })
+        Ok(Self { jobs, ..Self::decisions_only(connection, run).await? })
     }
 
     /// Enough to tell which jobs are waived.
@@ -57,7 +73,7 @@ impl Facts {
 
 /// Stores the gate's answer after a change to the run, and has GitHub told.
 pub async fn settle(write: &mut Write, run: &LockedRun) -> Result<()> {
-    let facts = Facts::load(write, Run::clone(run)).await?;
+    let facts = Facts::for_conclusion(write, run).await?;
     let verdict = facts.verdict();
     run.record_answer(write, verdict.conclusion, verdict.rests_on_decisions(), verdict.good_until).await?;
     write.wake(Topic::Progress);

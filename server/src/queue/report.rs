@@ -1,7 +1,5 @@
 //! A job's one report: its facts are stored, judged, and followed by the run's next jobs, all in one write.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use lockstep_protocol::{AttemptState, Ending, JobConclusion, Report, StepReport};
 
@@ -13,11 +11,7 @@ use crate::findings::{self, Assessment};
 use crate::http::{HttpError, HttpResult, Shared};
 use crate::{runs, trees};
 
-pub async fn report(
-    State(service): Shared,
-    caller: Caller,
-    axum::Json(mut report): axum::Json<Report>,
-) -> HttpResult<()> {
+pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): axum::Json<Report>) -> HttpResult<()> {
     let attempt = &caller.attempt;
     match attempt.state {
         AttemptState::Running => {}
@@ -28,14 +22,11 @@ pub async fn report(
     if report.tests.iter().any(|test| test.step >= report.steps.len()) {
         return Err(HttpError::bad_request("the report has test results for a step that it doesn't list"));
     }
-    // Everything that compares results looks them up by name.
-    report.tests.iter_mut().for_each(|test| test.results.tests.sort_by(|a, b| a.name.cmp(&b.name)));
-    let report = Arc::new(report);
     let loss = match &report.ending {
         Ending::Abandoned(cause) => Some(format!("worker {} could not run it: {cause}", attempt.worker)),
         _ => None,
     };
-    // Baselines need git and results need compressing. Neither may hold up the database's writer.
+    // Baselines need git, which may not hold up the database's writer.
     let assessment = match loss {
         None => findings::assess(&service, attempt, &report).await?,
         Some(_) => Assessment::default(),

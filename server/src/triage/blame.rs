@@ -7,7 +7,8 @@ use lockstep_protocol::{Blame, Finding, FindingKind, JobConclusion, JobId, RunId
 
 use crate::Service;
 use crate::database::{Connection, Json, Write};
-use crate::findings::{findings_of, lineage};
+use crate::findings::lineage::Lineage;
+use crate::findings::stored_as;
 use crate::outbox::{self, Subject};
 use crate::queue::{self, Job};
 use crate::runs::{LockedRun, Run};
@@ -19,13 +20,28 @@ const MAX_PULLS_TOLD: usize = 10;
 /// What has turned red: a test, or else the job as a whole.
 type Fault = Option<String>;
 
+/// As much of a finding as matters here.
+#[derive(serde::Deserialize)]
+struct Brief {
+    kind: FindingKind,
+    subject: String,
+    job: Option<JobId>,
+}
+
 /// `findings` are the failed job's own.
-pub async fn find_blame(service: &Service, run: &Run, job: &Job, findings: &[Finding]) -> Result<Vec<Blame>> {
-    let mut faults = failing_tests(findings, job.id);
+pub async fn find_blame(
+    service: &Service,
+    lineage: &Lineage<'_>,
+    run: &Run,
+    job: &Job,
+    findings: &[Finding],
+) -> Result<Vec<Blame>> {
+    let brief = |finding: &Finding| Brief { kind: finding.kind, subject: finding.subject.clone(), job: finding.job };
+    let mut faults = failing_tests(findings.iter().map(brief), job.id);
     if faults.is_empty() {
         faults.insert(None);
     }
-    let commits = [vec![run.about.head_sha.clone()], lineage::ancestors(service, run).await?].concat();
+    let commits = [std::slice::from_ref(&run.about.head_sha), lineage.ancestors().await?].concat();
     let connection = &mut *service.database.read().await?;
     // For each fault the oldest commit that is known to have it, until one is found that doesn't.
     let mut open: BTreeMap<Fault, usize> = faults.into_iter().map(|fault| (fault, 0)).collect();
@@ -35,7 +51,7 @@ pub async fn find_blame(service: &Service, run: &Run, job: &Job, findings: &[Fin
             break;
         }
         let Some(earlier) = same_job_at(connection, run, job, commit).await? else { continue };
-        let failing = failing_tests(&findings_of(connection, earlier.run_id, None).await?, earlier.id);
+        let failing = failing_tests(stored_as(connection, earlier.run_id, None).await?, earlier.id);
         let ran_whole = earlier.conclusion == Some(JobConclusion::Success) || earlier.explained;
         open.retain(|fault, bad| {
             if failing.contains(fault) || (fault.is_none() && !ran_whole) {
@@ -73,10 +89,10 @@ pub async fn find_blame(service: &Service, run: &Run, job: &Job, findings: &[Fin
     Ok(blames)
 }
 
-fn failing_tests(findings: &[Finding], job: JobId) -> BTreeSet<Fault> {
+fn failing_tests(findings: impl IntoIterator<Item = Brief>, job: JobId) -> BTreeSet<Fault> {
     let failures =
-        findings.iter().filter(|finding| finding.kind == FindingKind::TestFailure && finding.job == Some(job));
-    failures.map(|finding| Some(finding.subject.clone())).collect()
+        findings.into_iter().filter(|finding| finding.kind == FindingKind::TestFailure && finding.job == Some(job));
+    failures.map(|finding| Some(finding.subject)).collect()
 }
 
 async fn same_job_at(connection: &mut Connection, run: &Run, job: &Job, commit: &Sha) -> Result<Option<Job>> {

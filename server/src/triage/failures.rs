@@ -3,10 +3,10 @@
 use lockstep_protocol::{Class, Finding, FindingKind, RunId, Triage};
 use lockstep_results::{TestResult, gtest_filter, name_pattern};
 
-use super::Case;
 use super::features::Lost;
 use super::history::{History, Sighting, has_passed};
 use super::sources::Sources;
+use super::{Case, Signed};
 use crate::findings::differences;
 
 const RUNS_LINKED: usize = 5;
@@ -15,16 +15,22 @@ const EARLIER_ON_ONE_WORKER: usize = 2;
 
 type Verdict = (Class, String, Vec<RunId>);
 
-pub fn judge(case: &Case, history: Option<&History>, lost: &Lost, sources: &Sources) -> Vec<Finding> {
+pub fn judge(
+    case: &Case,
+    failures: &[Signed],
+    history: Option<&History>,
+    lost: &Lost,
+    sources: &Sources,
+) -> Vec<Finding> {
     let builds = case.build_stages();
-    let judge = |test: &TestResult| {
+    let judge = |(test, signature): &Signed| {
         let mut built = builds.iter().flat_map(|build| build.results(&test.name)).filter(|_| test.lacks_binary());
         // It failed to build, and has its finding for that.
         if built.clone().any(|build| build.code.is_failure()) {
             return None;
         }
         let (class, why, runs) = match history {
-            Some(history) => classify(case, history, test),
+            Some(history) => classify(case, history, test, signature),
             None => (Class::Unclassified, "The history is unavailable.".to_owned(), Vec::new()),
         };
         let device = test.failing_device().map(|device| format!(" on {device}")).unwrap_or_default();
@@ -40,7 +46,7 @@ pub fn judge(case: &Case, history: Option<&History>, lost: &Lost, sources: &Sour
             ..case.finding(FindingKind::TestFailure, &test.name, &test.code.to_string(), message)
         })
     };
-    let findings: Vec<_> = case.failures().filter_map(judge).collect();
+    let findings: Vec<_> = failures.iter().filter_map(judge).collect();
     let has_excuses = findings.iter().any(|finding| !finding.blocking);
     let other = history.filter(|_| has_excuses).and_then(|history| other_failure(case, history));
     findings.into_iter().chain(other).collect()
@@ -57,9 +63,9 @@ fn other_failure(case: &Case, history: &History) -> Option<Finding> {
     Some(case.finding(FindingKind::IncompleteTests, &case.step.suite, "exit", message))
 }
 
-fn classify(case: &Case, history: &History, test: &TestResult) -> Verdict {
+fn classify(case: &Case, history: &History, test: &TestResult, signature: &str) -> Verdict {
     let sightings = history.sightings_of(test);
-    let verdict = on_base(case, history, test, sightings)
+    let verdict = on_base(case, history, test, signature, sightings)
         .or_else(|| infrastructure(case, test))
         .or_else(|| flaky(history, test, sightings))
         .or_else(|| new_machine(case, history, test))
@@ -79,9 +85,15 @@ fn classify(case: &Case, history: &History, test: &TestResult) -> Verdict {
     })
 }
 
-fn on_base(case: &Case, history: &History, test: &TestResult, sightings: &[Sighting]) -> Option<Verdict> {
+fn on_base(
+    case: &Case,
+    history: &History,
+    test: &TestResult,
+    signature: &str,
+    sightings: &[Sighting],
+) -> Option<Verdict> {
     let is_same =
-        |old: &TestResult| old.code == test.code && (old.output == test.output || old.signature() == test.signature());
+        |old: &TestResult| old.code == test.code && (old.output == test.output || old.signature() == signature);
     let base = history.baseline_steps().iter().find(|step| step.results(&test.name).iter().any(is_same))?;
     let pushes = sightings.iter().filter(|seen| seen.pull.is_none() && !seen.flaky).count();
     let broken = match pushes > 1 && !sightings.iter().any(|seen| seen.flaky) {

@@ -1,17 +1,17 @@
 //! What earlier runs say of a test step's configuration, and what the step adds to that. An outsider's run adds
 //! nothing, and is nobody's witness.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use lockstep_protocol::{Finding, RunId, Sha, TestStepId};
 use lockstep_results::{Code, TestResult};
 use sqlx::AssertSqlSafe;
 
-use super::{Case, Step, load_step};
+use super::{Case, Signed, Step, load_step};
 use crate::Service;
 use crate::database::{Connection, Flag, ROWS_AT_ONCE, Write, placeholders, plain, rows};
-use crate::findings::lineage::{self, runs_for_commit};
+use crate::findings::lineage::{self, Lineage, runs_for_commit};
 use crate::runs::{self, LockedRun};
 
 /// For all of a step's failures together, and for each. When thousands fail, their past matters little.
@@ -64,11 +64,16 @@ macro_rules! peers_where {
 }
 
 impl History {
-    pub async fn load(service: &Service, case: &Case<'_>) -> Result<Self> {
+    pub async fn load(
+        service: &Service,
+        lineage: &Lineage<'_>,
+        case: &Case<'_>,
+        failures: &[Signed<'_>],
+    ) -> Result<Self> {
         let (run, step) = (case.run, case.step);
-        let ancestors = lineage::ancestors(service, run).await?;
+        let ancestors = lineage.ancestors().await?;
         let connection = &mut *service.database.read().await?;
-        let baseline = baseline(connection, case, &ancestors).await?;
+        let baseline = baseline(connection, case, ancestors).await?;
         let peers = |select: &'static str| {
             sqlx::query_scalar::<_, TestStepId>(select)
                 .bind(run.repository_id)
@@ -112,7 +117,7 @@ impl History {
             twins.push(load_step(connection, id).await?);
         }
 
-        let sightings = sightings(connection, case).await?;
+        let sightings = sightings(connection, case, failures).await?;
         let has_other_workers = !sightings.is_empty()
             && peers(peers_where!("worker <> $5 LIMIT 1"))
                 .bind(worker)
@@ -182,16 +187,22 @@ fn configuration(step: &Step) -> String {
 }
 
 /// lit keeps no output of a test that it retried by itself, so such a flake has no signature and matches any.
-async fn sightings(connection: &mut Connection, case: &Case<'_>) -> Result<HashMap<String, Vec<Sighting>>> {
-    let mut signatures = HashMap::<String, Vec<String>>::new();
-    case.failures().for_each(|test| signatures.entry(key(&test.name)).or_default().push(test.signature()));
+async fn sightings(
+    connection: &mut Connection,
+    case: &Case<'_>,
+    failures: &[Signed<'_>],
+) -> Result<HashMap<String, Vec<Sighting>>> {
+    // In the order of the index, so that a batch's rows are on few pages.
+    let mut signatures = BTreeMap::<String, Vec<&String>>::new();
+    failures.iter().for_each(|(test, signature)| signatures.entry(key(&test.name)).or_default().push(signature));
     let mut found = HashMap::<String, Vec<Sighting>>::new();
     for batch in Vec::from_iter(signatures.keys()).chunks(ROWS_AT_ONCE) {
         let sql = format!(
             "SELECT test, signature, test_steps.run_id, pull, author, worker, flaky
              FROM failures JOIN test_steps ON test_steps.id = step_id JOIN runs ON runs.id = test_steps.run_id
-             WHERE failures.repository_id = $1 AND configuration = $2 AND test IN ({})
-             ORDER BY failures.id DESC LIMIT $3",
+             WHERE failures.id IN (SELECT id FROM failures WHERE repository_id = $1 AND configuration = $2
+                                   AND test IN ({}) ORDER BY id DESC LIMIT $3)
+             ORDER BY failures.id DESC",
             placeholders(4, batch.len())
         );
         let limit = i64::try_from((SIGHTINGS_READ / signatures.len()).max(SIGHTINGS_READ_AT_LEAST) * batch.len())?;
@@ -199,7 +210,7 @@ async fn sightings(connection: &mut Connection, case: &Case<'_>) -> Result<HashM
         let select = batch.iter().fold(select.bind(limit), |select, test| select.bind(test.as_str()));
         let rows: Vec<Sighting> = select.fetch_all(&mut *connection).await?;
         for seen in rows {
-            if seen.signature.is_empty() || signatures.get(&seen.test).is_some_and(|own| own.contains(&seen.signature))
+            if seen.signature.is_empty() || signatures.get(&seen.test).is_some_and(|own| own.contains(&&seen.signature))
             {
                 found.entry(seen.test.clone()).or_default().push(seen);
             }
@@ -213,17 +224,17 @@ async fn sightings(connection: &mut Connection, case: &Case<'_>) -> Result<HashM
 pub struct Lessons(BTreeSet<(String, String, bool)>);
 
 impl Lessons {
-    pub fn of(case: &Case, history: Option<&History>) -> Self {
+    pub fn of(case: &Case, failures: &[Signed], history: Option<&History>) -> Self {
         let passed_here = |test: &TestResult| case.step.results(&test.name).iter().any(has_passed);
         let passed_before =
             |test: &TestResult| history.is_some_and(|history| history.twin_that_passed(&test.name).is_some());
-        let row = |test: &TestResult, flaky| (test.name.clone(), test.signature(), flaky);
-        let own =
-            case.failures().map(|test| row(test, (case.job.is_aside() && passed_here(test)) || passed_before(test)));
+        let is_flake = |test: &TestResult| (case.job.is_aside() && passed_here(test)) || passed_before(test);
+        let own = failures.iter().map(|(test, signature)| (test.name.clone(), signature.clone(), is_flake(test)));
         let twins = history.iter().flat_map(|history| &history.twins).flat_map(|twin| twin.tests.iter());
         let earlier =
             case.report.retried.iter().chain(twins).filter(|test| test.code.is_failure() && passed_here(test));
-        let mut rows: BTreeSet<_> = own.chain(earlier.map(|test| row(test, true))).collect();
+        let mut rows: BTreeSet<_> =
+            own.chain(earlier.map(|test| (test.name.clone(), test.signature(), true))).collect();
         let named: BTreeSet<_> = rows.iter().map(|(name, ..)| name.clone()).collect();
         let by_lit = case.step.tests.iter().filter(|test| test.code == Code::FlakyPass && !named.contains(&test.name));
         rows.extend(by_lit.map(|test| (test.name.clone(), String::new(), true)));

@@ -14,14 +14,16 @@ use anyhow::Result;
 use axum::Router;
 use axum::routing::{get, post};
 use lockstep_protocol::{Finding, FindingKind, Stage, TestReport};
+use lockstep_results::TestResult;
 
 pub use blame::{blames_of, find_blame, store_blame};
 pub use history::Lessons;
 pub use never_ran::never_ran;
 pub use shards::check_shards;
-pub use test_steps::{NewTestStep, Step, load_step, pack_results, record_of, results_of, test_steps_of};
+pub use test_steps::{NewTestStep, Step, load_step, record_of, results_of, test_steps_of};
 
 use crate::findings::job_finding;
+use crate::findings::lineage::Lineage;
 use crate::http::Routes;
 use crate::queue::Job;
 use crate::runs::Run;
@@ -44,27 +46,45 @@ pub struct Case<'a> {
     pub builds: &'a [Step<'a>],
 }
 
+/// A failure, with its signature.
+type Signed<'a> = (&'a TestResult, String);
+
 impl Case<'_> {
-    pub async fn judge(&self, service: &Service) -> Result<(Vec<Finding>, Lessons)> {
+    pub async fn judge(&self, service: &Service, lineage: &Lineage<'_>) -> Result<(Vec<Finding>, Lessons)> {
+        let failures = self.signed_failures();
+        let load_sources = async || Sources::load(service, self.run).await.unwrap_or_default();
+        let for_failures = async { if failures.is_empty() { None } else { Some(load_sources().await) } };
+        let (history, sources) = tokio::join!(History::load(service, lineage, self, &failures), for_failures);
         // History explains and excuses. Without it, green stays green and red stays red.
-        let history = History::load(service, self).await;
         let history = history
             .inspect_err(|error| tracing::warn!(run = %self.run.id, "the test history is unavailable: {error:#}"))
             .ok();
         let mut findings = self.incomplete();
         let lost = features::compare(self, history.as_ref());
         let skipped = history.as_ref().map(|history| skips::find(self, history, &lost)).unwrap_or_default();
-        let sources = match (self.failures().next(), skipped.is_empty()) {
-            (None, true) => Sources::default(),
-            _ => Sources::load(service, self.run, history.as_ref()).await.unwrap_or_default(),
+        let mut sources = match sources {
+            None if !skipped.is_empty() => load_sources().await,
+            sources => sources.unwrap_or_default(),
         };
-        findings.extend(failures::judge(self, history.as_ref(), &lost, &sources));
+        if let Some(history) = history.as_ref().filter(|_| !skipped.is_empty()) {
+            // With no edits known, nothing is excused by one.
+            sources.load_edits(service, self.run, history).await.unwrap_or_default();
+        }
+        findings.extend(failures::judge(self, &failures, history.as_ref(), &lost, &sources));
         if let Some(history) = &history {
             findings.extend(skipped.into_iter().map(|test| skips::judge(self, history, test, &sources)));
             findings.extend(skips::idle_backends(self, history));
         }
         findings.extend(lost.findings);
-        Ok((findings, Lessons::of(self, history.as_ref())))
+        let lessons = Lessons::of(self, &failures, history.as_ref());
+        // Freeing a large baseline need not hold up the answer.
+        tokio::task::spawn_blocking(|| drop(history));
+        Ok((findings, lessons))
+    }
+
+    pub fn signed_failures(&self) -> Vec<Signed<'_>> {
+        let failures: Vec<_> = self.failures().collect();
+        failures.iter().copied().zip(TestResult::signatures(&failures)).collect()
     }
 
     fn incomplete(&self) -> Vec<Finding> {
@@ -73,7 +93,7 @@ impl Case<'_> {
         causes.map(|cause| self.finding(FindingKind::IncompleteTests, &self.step.suite, "", message(cause))).collect()
     }
 
-    fn failures(&self) -> impl Iterator<Item = &lockstep_results::TestResult> {
+    fn failures(&self) -> impl Iterator<Item = &TestResult> {
         self.step.tests.iter().filter(|test| test.code.is_failure())
     }
 

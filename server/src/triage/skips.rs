@@ -1,14 +1,14 @@
 //! Tests that have quietly stopped running. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use lockstep_protocol::{Finding, FindingKind};
 use lockstep_results::{Code, TestResult};
 
-use super::Case;
 use super::features::{Lost, is_skipped};
 use super::history::History;
 use super::sources::Sources;
+use super::Case;
 
 /// gtest counts in milliseconds, so a test that returns at once takes none, or one by chance.
 const NO_TIME: f64 = 0.001;
@@ -18,10 +18,11 @@ const SOME_TIME: f64 = 0.005;
 /// The tests that ran at the baseline and are skipped now. Those that a lost feature silenced are on its list.
 pub fn find<'a>(case: &Case<'a>, history: &History, lost: &Lost) -> Vec<&'a TestResult> {
     let Some(baseline) = &history.baseline else { return Vec::new() };
-    let ran = |name: &str| {
-        let mut results = baseline.steps.iter().flat_map(|step| step.results(name)).peekable();
-        results.peek().is_some() && results.all(|old| old.code.was_executed() && old.code != Code::Xfail)
-    };
+    // Nearly all that are skipped were so before, and a set tells that sooner than a search.
+    let before = baseline.steps.iter().flat_map(|step| step.tests.iter());
+    let left_out: HashSet<_> =
+        before.filter(|old| !old.code.was_executed() || old.code == Code::Xfail).map(|old| &*old.name).collect();
+    let ran = |name: &str| !left_out.contains(name) && baseline.steps.iter().any(|step| !step.results(name).is_empty());
     let is_trunks = |name: &str| {
         baseline.taken.iter().any(|taken| taken.kind == FindingKind::NewlySkipped && taken.subject == name)
     };

@@ -25,15 +25,17 @@ fn is_config(path: &Path, stems: &[&str]) -> bool {
 }
 
 impl Sources {
-    pub async fn load(service: &Service, run: &Run, history: Option<&History>) -> Result<Self> {
+    pub async fn load(service: &Service, run: &Run) -> Result<Self> {
         let mirror = service.mirrors.open(&run.repository_id.to_string()).await?;
         let commit = run.about.commit_sha.as_ref().context("the run has no commit")?;
-        let listing = text(mirror.git().args(["ls-tree", "-r", "-z", "--name-only", commit.as_str()])).await?;
-        let files: HashSet<_> = listing.split('\0').map(PathBuf::from).collect();
+        let mut listing = mirror.git();
+        listing.args(["ls-tree", "-r", "-z", "--name-only", commit.as_str()]);
         let mut naming = mirror.git();
         naming.args(["grep", "-z", "-E", r"^\s*config\.name\s*=", commit.as_str(), "--", "*lit.cfg", "*lit.cfg.py"]);
+        let (listing, names) = tokio::join!(text(&mut listing), text(&mut naming));
+        let files: HashSet<_> = listing?.split('\0').map(PathBuf::from).collect();
         // It fails when nothing matches.
-        let names = text(&mut naming).await.unwrap_or_default();
+        let names = names.unwrap_or_default();
         let name_in = |config: &Path| {
             let start = format!("{commit}:{}\0", config.display());
             names.lines().filter_map(|line| line.strip_prefix(&start)).collect::<String>()
@@ -41,13 +43,17 @@ impl Sources {
         let configs = files.iter().filter(|file| is_config(file, &["lit.cfg"]));
         let mut suites: Vec<_> = configs.filter_map(|file| Some((file.parent()?.to_owned(), name_in(file)))).collect();
         suites.sort();
-        let edited = match history.and_then(|history| history.baseline.as_ref()?.tested.as_ref()) {
-            Some(old) => {
-                planner::changes(&mirror, old, commit).await?.into_iter().map(|change| change.path.into()).collect()
-            }
-            None => Vec::new(),
-        };
-        Ok(Self { files, suites, edited })
+        Ok(Self { files, suites, edited: Vec::new() })
+    }
+
+    pub async fn load_edits(&mut self, service: &Service, run: &Run, history: &History) -> Result<()> {
+        let tested = history.baseline.as_ref().and_then(|baseline| baseline.tested.as_ref());
+        if let Some((old, new)) = tested.zip(run.about.commit_sha.as_ref()) {
+            let mirror = service.mirrors.open(&run.repository_id.to_string()).await?;
+            self.edited =
+                planner::changes(&mirror, old, new).await?.into_iter().map(|change| change.path.into()).collect();
+        }
+        Ok(())
     }
 
     /// Its suite's directory, and its file. Of several suites that have such a file, the one of its name.

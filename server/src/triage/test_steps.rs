@@ -88,14 +88,6 @@ impl<'a> Step<'a> {
     }
 }
 
-pub fn pack_results(tests: &[TestResult]) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(&table::encode(tests)?, 1)?)
-}
-
-fn unpack_results(packed: &[u8]) -> Result<Vec<TestResult>> {
-    Ok(table::decode(&zstd::decode_all(packed)?)?)
-}
-
 /// A step's row, with its large parts compressed before the write begins.
 pub struct NewTestStep {
     step: Step<'static>,
@@ -111,8 +103,7 @@ pub struct NewTestStep {
 }
 
 impl NewTestStep {
-    /// `results` are the step's tests, packed.
-    pub fn new(job: JobId, step: &Step, test: &TestReport, results: Vec<u8>) -> Result<Self> {
+    pub fn new(job: JobId, step: &Step, test: &TestReport) -> Result<Self> {
         let Step { run, suite, stage, pool, features, record, exit, tests: _ } = step;
         let (suite, pool, features, record) = (suite.clone(), pool.clone(), features.clone(), record.clone());
         Ok(Self {
@@ -130,8 +121,8 @@ impl NewTestStep {
             index: test.step,
             shard: test.shard,
             counts: test.results.counts(),
-            results,
-            retried: pack_results(&test.retried)?,
+            results: test.results.tests.packed()?.into_owned(),
+            retried: table::pack(&test.retried)?,
             lessons: Lessons::default(),
             is_aside: false,
         })
@@ -210,7 +201,7 @@ pub async fn load_step(connection: &mut Connection, id: TestStepId) -> Result<St
     );
     let (run, suite, stage, pool, Json(features), Packed(record), exit, tests): (_, _, _, _, _, _, _, Vec<u8>) =
         select.bind(id).fetch_one(connection).await?;
-    Ok(Step { run, suite, stage, pool, features, record, exit, tests: Cow::Owned(unpack_results(&tests)?) })
+    Ok(Step { run, suite, stage, pool, features, record, exit, tests: Cow::Owned(table::unpack(&tests)?) })
 }
 
 pub async fn record_of(connection: &mut Connection, step: TestStepId) -> Result<Option<(RunId, EnvironmentRecord)>> {
@@ -229,5 +220,5 @@ pub async fn results_of(
         false => "SELECT run_id, results FROM test_steps WHERE id = $1",
     });
     let row: Option<(RunId, Vec<u8>)> = select.bind(step).fetch_optional(connection).await?;
-    row.map(|(run, results)| Ok((run, unpack_results(&results)?))).transpose()
+    row.map(|(run, results)| Ok((run, table::unpack(&results)?))).transpose()
 }

@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use rayon::prelude::*;
 use regex::bytes::Regex;
 
 use super::excerpt::{GAP, tells_of_error};
@@ -34,6 +35,11 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl TestResult {
+    /// The [`Self::signature`] of each, worked out on all cores.
+    pub fn signatures(tests: &[&Self]) -> Vec<String> {
+        tests.par_iter().with_min_len(64).map(|test| test.signature()).collect()
+    }
+
     /// A short digest of how the test failed, the same from run to run and from machine to machine.
     pub fn signature(&self) -> String {
         let lines = match self.code {

@@ -66,7 +66,10 @@ pub fn read(reader: impl Read) -> Result<Vec<TestResult>, ReportError> {
         match (key.as_str(), json.peek()?) {
             ("tests", Some(b'[')) => {
                 let tests = found.get_or_insert_default();
-                json.each(*b"[]", |json| json.value(lit_test).map(|test| tests.push(test)))
+                json.each(*b"[]", |json| {
+                    json.objects_ahead(lit_test, tests);
+                    json.value(lit_test).map(|test| tests.push(test))
+                })
             }
             ("testsuites", _) => {
                 let tests = found.get_or_insert_default();

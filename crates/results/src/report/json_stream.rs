@@ -3,11 +3,14 @@
 
 use std::io::Read;
 
+use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::ReportError;
 
-const CHUNK_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 1 << 20;
+/// What one core parses at a time.
+const PIECE_BYTES: usize = 64 << 10;
 const MAX_VALUE_BYTES: usize = 256 << 20;
 
 /// A value and the number of bytes that it took up.
@@ -26,11 +29,13 @@ pub struct JsonStream<R> {
     position: usize,
     /// Of `buffer`, in the document.
     offset: usize,
+    /// Whether `buffer` has been parsed in pieces since it was last filled.
+    was_divided: bool,
 }
 
 impl<R: Read> JsonStream<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader, buffer: Vec::new(), position: 0, offset: 0 }
+        Self { reader, buffer: Vec::new(), position: 0, offset: 0, was_divided: false }
     }
 
     /// Calls `item` at each element or member between the two brackets.
@@ -92,8 +97,38 @@ impl<R: Read> JsonStream<R> {
         }
     }
 
+    /// At an element of a list of objects: takes, on all cores, the elements that are in the buffer with a comma after
+    /// them. It stops at an element, and leaves whatever is amiss for [`Self::value`] to come upon.
+    ///
+    /// Where a piece starts is a guess. It counts only if the piece before it has ended just there.
+    pub fn objects_ahead<T: Send>(&mut self, parse: impl Fn(&[u8]) -> Parsed<T> + Sync, found: &mut Vec<T>) {
+        if std::mem::replace(&mut self.was_divided, true) {
+            return;
+        }
+        let rest = self.buffer[self.position..].trim_ascii_start();
+        let guess = |(index, piece): (usize, &[u8])| {
+            let follows_object = |brace: &usize| {
+                let before = piece[..*brace].trim_ascii_end().strip_suffix(b",");
+                before.is_some_and(|before| before.trim_ascii_end().ends_with(b"}"))
+            };
+            Some(index * PIECE_BYTES + memchr::memchr_iter(b'{', piece).find(follows_object)?)
+        };
+        let guesses = rest.chunks(PIECE_BYTES).enumerate().skip(1).filter_map(guess);
+        let bounds: Vec<_> = [0].into_iter().chain(guesses).chain([rest.len()]).collect();
+        let pieces: Vec<_> = bounds.par_windows(2).map(|ends| elements(&rest[ends[0]..ends[1]], &parse)).collect();
+        self.position = self.buffer.len() - rest.len();
+        for (values, taken, is_whole) in pieces {
+            found.extend(values);
+            self.position += taken;
+            if !is_whole {
+                break;
+            }
+        }
+    }
+
     /// At least doubles what is unread, so that parsing a long value again and again takes linear time in all.
     fn read_more(&mut self) -> Result<bool, ReportError> {
+        self.was_divided = false;
         self.buffer.drain(..self.position);
         self.offset += std::mem::take(&mut self.position);
         if self.buffer.len() >= MAX_VALUE_BYTES {
@@ -111,6 +146,18 @@ impl<R: Read> JsonStream<R> {
     fn truncated(&self) -> ReportError {
         ReportError::Truncated(format!("the JSON breaks off after {} bytes", self.offset + self.buffer.len()))
     }
+}
+
+/// The values with a comma after them that `piece` starts with, their bytes, and whether those are all of it.
+fn elements<T>(piece: &[u8], parse: impl Fn(&[u8]) -> Parsed<T>) -> (Vec<T>, usize, bool) {
+    let (mut values, mut rest) = (Vec::new(), piece);
+    while let Ok((value, length)) = parse(rest)
+        && let Some(next) = rest[length..].trim_ascii_start().strip_prefix(b",")
+    {
+        values.push(value);
+        rest = next.trim_ascii_start();
+    }
+    (values, piece.len() - rest.len(), rest.is_empty())
 }
 
 /// A number that breaks off at its point or in its exponent is a syntax error to serde_json.

@@ -29,8 +29,8 @@ impl From<io::Error> for ReportError {
 
 const ONLY_A_LIST: &str = "it lists tests without results, as --gtest_list_tests does";
 
-/// Reads lit's JSON, gtest's JSON or XML, or JUnit XML. One test's whole output is in memory at a time, or for
-/// gtest's JSON one suite's.
+/// Reads lit's JSON, gtest's JSON or XML, or JUnit XML. No more is in memory at a time than a megabyte or so, or
+/// one test's whole output, or for gtest's JSON one suite's.
 pub fn read_report(mut reader: impl BufRead) -> Result<Vec<TestResult>, ReportError> {
     let mut start = Vec::new();
     reader.by_ref().take(BYTE_ORDER_MARK.len() as u64).read_to_end(&mut start)?;

@@ -12,7 +12,7 @@ fn lits_xml_gives_the_names_and_codes_of_its_json() {
             suite.run(&format!("mkdir -p x/y; echo 'RUN: echo \"]]>\" && false' >x/y/d.test; {lit} .")).results();
         assert_eq!((&results.incomplete, results.tests[2].missing_features()), (&None, vec!["gpu"]));
         let failures: Vec<_> = results.failures().map(|test| test.signature()).collect();
-        (failures, results.tests.into_iter().map(|test| (test.name, test.code)).collect::<Vec<_>>())
+        (failures, results.tests.iter().map(|test| (test.name.clone(), test.code)).collect::<Vec<_>>())
     });
     assert_eq!(stories[0], stories[1]);
 }

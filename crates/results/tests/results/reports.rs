@@ -24,7 +24,7 @@ fn each_code_is_read_and_spelled_as_lit_spells_it() {
     let codes: Vec<_> = tests.iter().map(|test| test.code).collect();
     use Code::*;
     assert_eq!(codes, [Pass, FlakyPass, Xfail, Unsupported, Fail, Xpass, Unresolved], "{}", ran.log);
-    for test in &tests {
+    for test in tests.iter() {
         assert!(ran.log.contains(&format!("\n{}: {} (", test.code, test.name)));
         assert!(test.seconds.is_some());
     }
@@ -69,6 +69,32 @@ fn a_report_far_longer_than_the_buffer_is_read_whole() {
     let report = serde_json::json!({ "tests": tests.collect::<Vec<_>>(), "elapsed": 1.5 }).to_string();
     let read = read_report(report.as_bytes()).unwrap().into_iter().map(|test| (test.name, test.seconds));
     assert!(read.eq((0..3000).map(|index| (index.to_string(), Some(f64::from(index) / 8.0)))));
+}
+
+/// Each test has `metrics`, a list of objects that look just like tests.
+fn report_with_decoys(count: usize, decoys: usize) -> String {
+    let decoys = vec![serde_json::json!({ "name": "decoy", "code": "FAIL" }); decoys];
+    let test = |index: usize| serde_json::json!({ "name": index.to_string(), "code": "PASS", "metrics": decoys });
+    serde_json::json!({ "tests": (0..count).map(test).collect::<Vec<_>>(), "more": decoys }).to_string()
+}
+
+#[test]
+fn nothing_within_a_test_or_after_the_list_is_taken_for_a_test() {
+    for (count, decoys) in [(30_000, 0), (15_000, 2), (1_000, 50), (12, 5_000)] {
+        let read = read_report(report_with_decoys(count, decoys).as_bytes()).unwrap();
+        assert!(read.into_iter().map(|test| test.name).eq((0..count).map(|index| index.to_string())), "{decoys}");
+    }
+}
+
+#[test]
+fn a_fault_deep_in_a_long_report_is_refused_at_its_byte() {
+    let report = report_with_decoys(30_000, 0);
+    for index in [1, 2_000, 20_000, 29_999] {
+        let start = report.find(&format!(r#"{{"name":"{index}""#)).unwrap();
+        let error = read_report(format!("{},{}", &report[..start], &report[start..]).as_bytes()).unwrap_err();
+        assert!(matches!(&error, ReportError::Malformed(why) if why.ends_with(&format!("at byte {start}"))), "{error}");
+        assert!(matches!(read_report(&report.as_bytes()[..start]), Err(ReportError::Truncated(_))));
+    }
 }
 
 #[test]

@@ -102,7 +102,7 @@ async fn retry(job: &mut Job<'_>, inputs: &Inputs, round: &mut Round, retried: &
         return Ok(());
     }
     let tests = &mut round.results.tests;
-    for new in again.results.tests.into_iter().filter(|test| test.code.was_executed()) {
+    for new in again.results.tests.iter().filter(|test| test.code.was_executed()).cloned() {
         let start = tests.partition_point(|old| old.name < new.name);
         let namesakes = tests[start..].iter_mut().take_while(|old| old.name == new.name);
         match namesakes.into_iter().find(|old| old.code.is_failure()) {
@@ -125,7 +125,7 @@ async fn repeat(job: &mut Job<'_>, inputs: &Inputs, test: &str, times: u32) -> S
     for _ in 0..times {
         let mut results = Round::run(job, inputs, &Choice::Only(vec![test.to_owned()])).await?.results;
         results.tests.retain(|result| result.name == test);
-        all = StepResults { tests: [all.tests, results.tests].concat(), ..results };
+        all = StepResults { tests: [&all.tests[..], &results.tests].concat().into(), ..results };
         if let Some(cause) = all.incomplete.clone() {
             return Ok((all, fail(cause)));
         }
