@@ -196,6 +196,33 @@ async fn a_test_that_fails_to_build_and_then_cannot_run_is_one_failure() {
     world.finish().await;
 }
 
+async fn gtest_job(world: &World, source: &str) -> String {
+    let (file, binary) = (world.path("unit.cpp"), world.shared.join("unit"));
+    std::fs::write(&file, source).unwrap();
+    let mut compiler = tokio::process::Command::new("g++");
+    assert!(compiler.arg(file).args(["-lgtest_main", "-lgtest", "-o"]).arg(&binary).status().await.unwrap().success());
+    test_job("unit", "cuda", &format!("run: '{} --gtest_output=json:r.json', results: r.json", binary.display()))
+}
+
+#[tokio::test]
+async fn a_suite_whose_set_up_breaks_is_one_failure_and_no_new_skips() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("cuda", "").await;
+    let source = r#"#include <gtest/gtest.h>
+        struct Queue : testing::Test { static void SetUpTestSuite() { ASSERT_EQ(access("device", F_OK), 0); } };
+        TEST_F(Queue, finish) {}
+        TEST(Queues, wait) { if (access("device", F_OK)) GTEST_SKIP(); }
+        TEST(Host, add) {}"#;
+    let job = gtest_job(&world, source).await;
+    world.trunk_passes(&world.commit(&[workflow(&job), Change::file("device", "")]).await).await;
+
+    let pull = world.open(&[Change::remove("device")]).await;
+
+    world.gate(&pull, "failure").await;
+    assert_eq!(blocking(&world.run(&pull.head()).await), ["newly-skipped Queues.wait", "test-failure Queue"]);
+    world.finish().await;
+}
+
 #[tokio::test]
 async fn a_backend_whose_tests_all_pass_in_no_time_probably_has_no_device() {
     let mut world = World::start(Database::Sqlite).await;
@@ -204,12 +231,7 @@ async fn a_backend_whose_tests_all_pass_in_no_time_probably_has_no_device() {
         struct Queue : testing::TestWithParam<std::string> {};
         TEST_P(Queue, finish) { if (access(GetParam().c_str(), F_OK) == 0) usleep(60000); }
         INSTANTIATE_TEST_SUITE_P(, Queue, testing::Values("cuda", "opencl"), [](auto info) { return info.param; });"#;
-    let (file, binary) = (world.path("unit.cpp"), world.shared.join("unit"));
-    std::fs::write(&file, source).unwrap();
-    let mut compiler = tokio::process::Command::new("g++");
-    assert!(compiler.arg(file).args(["-lgtest_main", "-lgtest", "-o"]).arg(&binary).status().await.unwrap().success());
-    let job =
-        test_job("unit", "cuda", &format!("run: '{} --gtest_output=json:r.json', results: r.json", binary.display()));
+    let job = gtest_job(&world, source).await;
     world
         .trunk_passes(&world.commit(&[workflow(&job), Change::file("cuda", ""), Change::file("opencl", "")]).await)
         .await;

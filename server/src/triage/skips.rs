@@ -8,7 +8,7 @@ use lockstep_results::{Code, TestResult};
 use super::features::{Lost, is_skipped};
 use super::history::History;
 use super::sources::Sources;
-use super::Case;
+use super::{Case, Step};
 
 /// gtest counts in milliseconds, so a test that returns at once takes none, or one by chance.
 const NO_TIME: f64 = 0.001;
@@ -26,11 +26,20 @@ pub fn find<'a>(case: &Case<'a>, history: &History, lost: &Lost) -> Vec<&'a Test
     let is_trunks = |name: &str| {
         baseline.taken.iter().any(|taken| taken.kind == FindingKind::NewlySkipped && taken.subject == name)
     };
+    // gtest skips the tests of a suite whose set-up fails, and that failure has the suite's name. One that the
+    // baseline had too may be excused, and so must hide nothing.
+    let has_new_broken_suite = |test: &TestResult| {
+        test.name.split_once('.').is_some_and(|(suite, _)| {
+            let fails = |step: &Step| step.results(suite).iter().any(|whole| whole.code.is_failure());
+            test.lit_path().is_none() && fails(case.step) && !baseline.steps.iter().any(fails)
+        })
+    };
     let is_new = |test: &&TestResult| {
         is_skipped(test)
             && ran(&test.name)
             && case.step.results(&test.name).iter().all(is_skipped)
             && !is_trunks(&test.name)
+            && !has_new_broken_suite(test)
     };
     case.step.tests.iter().filter(is_new).filter(|test| lost.cause_of(test).is_none()).collect()
 }
