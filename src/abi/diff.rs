@@ -67,7 +67,7 @@ fn compare(arguments: &Arguments, rules: &Rules) -> Result<Vec<Change>> {
                 let (old, new) = (scope.spawn(|| compile(old)), compile(new));
                 (old.join().unwrap_or_else(|_| Err(anyhow!("compiling the old headers failed"))), new)
             });
-            // The process is about to end, and freeing the models takes as long as comparing them.
+            // The process is about to end, and so need not spend time on freeing the models.
             let (old, new) = (ManuallyDrop::new(old?), ManuallyDrop::new(new?));
             Ok(lockstep_abi::diff_headers(&old, &new, rules))
         }

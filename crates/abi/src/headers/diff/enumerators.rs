@@ -1,6 +1,8 @@
 //! Compares enumerators. They share one namespace, so one that moves to another enum with its value is no change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::Comparison;
 use crate::ChangeKind::*;
@@ -16,7 +18,7 @@ struct Enumerator<'a> {
 
 impl Headers {
     fn enumerators(&self) -> Vec<Enumerator<'_>> {
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::default();
         let all = self.types.iter().flat_map(|(holder, layout)| {
             let enumerators = if let Layout::Enum { enumerators, .. } = &layout.is { &enumerators[..] } else { &[] };
             enumerators.iter().map(move |(name, value)| Enumerator { holder, name, value })
@@ -24,7 +26,7 @@ impl Headers {
         all.filter(|enumerator| seen.insert(enumerator.name)).collect()
     }
 
-    pub(super) fn enumerator_values(&self) -> BTreeMap<&str, &String> {
+    pub(super) fn enumerator_values(&self) -> HashMap<&str, &String> {
         self.enumerators().into_iter().map(|enumerator| (enumerator.name, &enumerator.value.is)).collect()
     }
 }
@@ -35,7 +37,7 @@ impl<'a> Comparison<'a> {
             let counts = |it: &Enumerator| !self.rules.ignores(it.name) && !self.rules.ignores(it.holder);
             headers.enumerators().into_iter().filter(counts).collect::<Vec<_>>()
         });
-        let [was, now] = [&old, &new].map(|all| all.iter().map(|it| (it.name, *it)).collect::<BTreeMap<_, _>>());
+        let [was, now] = [&old, &new].map(|all| all.iter().map(|it| (it.name, *it)).collect::<HashMap<_, _>>());
         let gone: Vec<_> = old.iter().filter(|it| !now.contains_key(it.name)).collect();
         let fresh: Vec<_> = new.iter().filter(|it| !was.contains_key(it.name)).collect();
         let renamed = renames::pair(

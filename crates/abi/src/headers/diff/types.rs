@@ -6,7 +6,7 @@ use std::mem::discriminant;
 
 use super::{Comparison, RENAME_LIKENESS, distinct, in_both, only_in, words};
 use crate::ChangeKind::*;
-use crate::headers::{Declared, Headers, Layout};
+use crate::headers::{Declared, Headers, Layout, Record};
 use crate::{Change, renames};
 
 impl Comparison<'_> {
@@ -44,6 +44,8 @@ impl Comparison<'_> {
             match (&old.is, &new.is) {
                 _ if self.rules.ignores(name) => {}
                 (Layout::Opaque, _) => {}
+                (Layout::Record(before), Layout::Record(after))
+                    if self.renamed.is_empty() && is_alike(before, after) => {}
                 (Layout::Record(before), Layout::Record(after)) if before.is_union == after.is_union => {
                     let members = self.members(name, before, after);
                     if before.bytes != after.bytes && !members.explain_the_size {
@@ -69,6 +71,12 @@ impl Comparison<'_> {
         changes.extend(fresh.map(|(name, new)| self.added(TypeAdded, name, new)));
         changes
     }
+}
+
+/// Whether two records differ in nothing but their text and places.
+fn is_alike(old: &Record, new: &Record) -> bool {
+    let [before, after] = [old, new].map(|record| record.members.iter().map(|(name, member)| (name, &member.is)));
+    (old.is_union, old.bytes, old.alignment) == (new.is_union, new.bytes, new.alignment) && before.eq(after)
 }
 
 /// A type without the names that only one side has, which may be renames.
