@@ -233,9 +233,8 @@ async fn without_history_green_stays_green_and_red_stays_red() {
     world.finish().await;
 }
 
-#[tokio::test]
-async fn ten_thousand_failures_fit_the_checks_and_one_comment_overrides_them() {
-    let mut world = World::start(Database::Sqlite).await;
+async fn ten_thousand_failures_fit_the_checks_and_one_comment_overrides_them(database: Database) {
+    let mut world = World::start(database).await;
     world.add_worker("cuda", "").await;
     let script = "import json\nfails = lambda n: dict(name=f'Suite :: t{n}.cpp', code='FAIL', elapsed=1, output=f'<wrong> ``` {n}\\n' * 30)\n\
                   json.dump(dict(tests=[fails(n) for n in range(10_000)]), open('r.json', 'w'))\n";
@@ -254,5 +253,6 @@ async fn ten_thousand_failures_fit_the_checks_and_one_comment_overrides_them() {
 
 on_both_databases!(
     a_failure_that_the_base_shares_is_a_note_and_a_new_one_blocks,
-    the_same_failure_on_an_unrelated_pull_request_is_linked_unless_an_outsider_had_it
+    the_same_failure_on_an_unrelated_pull_request_is_linked_unless_an_outsider_had_it,
+    ten_thousand_failures_fit_the_checks_and_one_comment_overrides_them
 );

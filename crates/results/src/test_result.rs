@@ -138,15 +138,18 @@ fn required_features(expressions: &str) -> Vec<&str> {
 
 /// A regular expression, as lit's filters take it, that matches exactly these names.
 pub fn name_pattern<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let escape = |character: char| match character {
-        _ if r"\.^$*+?{}[]|()".contains(character) => format!("\\{character}"),
-        // Python ends a line of an options file at any of these.
-        _ if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') => {
-            format!("\\u{:04x}", u32::from(character))
+    let escape = |mut pattern: String, character: char| {
+        match character {
+            _ if r"\.^$*+?{}[]|()".contains(character) => pattern.extend(['\\', character]),
+            // Python ends a line of an options file at any of these.
+            _ if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') => {
+                pattern += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => pattern.push(character),
         }
-        _ => character.to_string(),
+        pattern
     };
-    let names: Vec<String> = names.into_iter().map(|name| name.chars().map(escape).collect()).collect();
+    let names: Vec<String> = names.into_iter().map(|name| name.chars().fold(String::new(), escape)).collect();
     format!("^({})$", names.join("|"))
 }
 

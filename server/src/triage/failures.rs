@@ -2,6 +2,7 @@
 
 use lockstep_protocol::{Class, Finding, FindingKind, RunId, Triage};
 use lockstep_results::{TestResult, gtest_filter, name_pattern};
+use rayon::prelude::*;
 
 use super::features::Lost;
 use super::history::{History, Sighting, has_passed};
@@ -46,7 +47,7 @@ pub fn judge(
             ..case.finding(FindingKind::TestFailure, &test.name, &test.code.to_string(), message)
         })
     };
-    let findings: Vec<_> = failures.iter().filter_map(judge).collect();
+    let findings: Vec<_> = failures.par_iter().with_min_len(64).filter_map(judge).collect();
     let has_excuses = findings.iter().any(|finding| !finding.blocking);
     let other = history.filter(|_| has_excuses).and_then(|history| other_failure(case, history));
     findings.into_iter().chain(other).collect()

@@ -1,6 +1,6 @@
 //! Tests that have quietly stopped running. No I/O.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use lockstep_protocol::{Finding, FindingKind};
 use lockstep_results::{Code, TestResult};
@@ -18,11 +18,16 @@ const SOME_TIME: f64 = 0.005;
 /// The tests that ran at the baseline and are skipped now. Those that a lost feature silenced are on its list.
 pub fn find<'a>(case: &Case<'a>, history: &History, lost: &Lost) -> Vec<&'a TestResult> {
     let Some(baseline) = &history.baseline else { return Vec::new() };
-    // Nearly all that are skipped were so before, and a set tells that sooner than a search.
     let before = baseline.steps.iter().flat_map(|step| step.tests.iter());
-    let left_out: HashSet<_> =
+    let mut left_out: Vec<_> =
         before.filter(|old| !old.code.was_executed() || old.code == Code::Xfail).map(|old| &*old.name).collect();
-    let ran = |name: &str| !left_out.contains(name) && baseline.steps.iter().any(|step| !step.results(name).is_empty());
+    left_out.sort();
+    // Nearly all that are skipped were so before. They are asked about in order, so one walk tells that.
+    let mut left_out = left_out.into_iter().peekable();
+    let mut ran = |name: &str| {
+        while left_out.next_if(|old| *old < name).is_some() {}
+        left_out.peek() != Some(&name) && baseline.steps.iter().any(|step| !step.results(name).is_empty())
+    };
     let is_trunks = |name: &str| {
         baseline.taken.iter().any(|taken| taken.kind == FindingKind::NewlySkipped && taken.subject == name)
     };
