@@ -113,7 +113,7 @@ async fn checkout_gives_the_depth_and_the_place_that_are_asked_for() {
 #[tokio::test]
 async fn checkout_fetches_submodules_and_download_takes_a_pattern() {
     let world = World::start(Database::Sqlite).await;
-    let library = world.commit(&note("of the library")).await;
+    let library = world.commit(&note("of the library\n")).await;
     let upload = |name| {
         format!("run: touch {name}, {{ uses: actions/upload-artifact@v4, with: {{ name: {name}, path: {name} }} }}")
     };

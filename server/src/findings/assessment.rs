@@ -65,6 +65,8 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
     let Assessor { job, mut assessment, .. } = assessor;
     if report.has_failed()
         && !job.terms.continue_on_error
+        // Its inputs are as likely the cause as any commit.
+        && run.about.event != lockstep_protocol::EventKind::WorkflowDispatch
         && policy.trusts(&run.about.git_ref, &repository.default_branch)
     {
         let blames = triage::find_blame(service, lineage, run, &job, &assessment.findings).await;

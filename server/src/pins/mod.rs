@@ -12,7 +12,7 @@ use lockstep_workflow::Revision;
 pub use revisions::Fetcher;
 
 use crate::database::{Connection, Write, plain};
-use crate::findings::{self, finding, lineage};
+use crate::findings::{self, finding, lineage::Lineage};
 use crate::http::{HttpError, HttpResult, Routes, Shared};
 use crate::queue::Leased;
 use crate::runs::{self, Run};
@@ -101,7 +101,8 @@ async fn drift(service: &Service, run: &Run, pin: &Pin) -> Result<Option<Finding
         return Ok(None);
     }
     let own = run.about.event.is_of_branch().then(|| run.about.head_sha.clone());
-    let nearest = own.into_iter().chain(lineage::ancestors(service, run).await?).find_map(|commit| {
+    let lineage = Lineage::of(service, run);
+    let nearest = own.into_iter().chain(lineage.ancestors().await?.iter().cloned()).find_map(|commit| {
         earlier.iter().find(|(_, head, merged_as, _)| *head == commit || merged_as.as_ref() == Some(&commit))
     });
     Ok(nearest.filter(|(.., value)| *value != pin.value).map(|(then, commit, _, value)| {

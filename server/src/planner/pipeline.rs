@@ -1,14 +1,22 @@
 //! The workflows that an event selects, kept with the run so that all of its jobs are planned from the same text.
 
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use anyhow::{Result, anyhow};
 use indexmap::IndexSet;
 use lockstep_protocol::RunId;
+use lockstep_store::Digest;
 use lockstep_workflow::{Contexts, Diagnostic, Event, Library, Reference, Workflow};
 use serde::{Deserialize, Serialize};
 
 use super::files::Files;
 use super::{Cause, Trigger};
 use crate::database::{Connection, Packed, Write, pack};
+
+/// A run is moved on at each of its jobs' ends, inside the database's one write, and most runs have the same workflows.
+static PARSED: Mutex<VecDeque<(Digest, Arc<[Workflow]>)>> = Mutex::new(VecDeque::new());
+const PARSED_KEPT: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Pipeline {
@@ -32,7 +40,17 @@ impl Pipeline {
         Ok(())
     }
 
-    pub fn parse(&self) -> Result<Vec<Workflow>> {
+    pub fn workflows(&self) -> Result<Arc<[Workflow]>> {
+        let key = Digest::of(&serde_json::to_vec(&(&self.roots, &self.texts))?);
+        let mut parsed = PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = parsed.iter().position(|(other, _)| *other == key).and_then(|index| parsed.remove(index));
+        let workflows = known.map_or_else(|| self.parse(), |(_, workflows)| Ok(workflows))?;
+        parsed.truncate(PARSED_KEPT - 1);
+        parsed.push_front((key, workflows.clone()));
+        Ok(workflows)
+    }
+
+    fn parse(&self) -> Result<Arc<[Workflow]>> {
         let mut library = Library::default();
         self.texts.iter().for_each(|(file, text)| library.add(file, Ok(text.as_bytes())));
         let link = |root| {

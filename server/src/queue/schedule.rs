@@ -23,7 +23,7 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
         let pipeline = Pipeline::load(write, run.id).await?;
         let waivers = gate::Facts::decisions_only(write, run).await?;
         let mut schedule = Schedule { write, config, run, jobs, turns };
-        for workflow in pipeline.parse()? {
+        for workflow in pipeline.workflows()?.iter() {
             loop {
                 schedule.give_way().await?;
                 schedule.fail_fast().await?;
@@ -37,7 +37,7 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
                     break;
                 }
                 for planned in next {
-                    schedule.create(&workflow, &pipeline.contexts, planned).await?;
+                    schedule.create(workflow, &pipeline.contexts, planned).await?;
                 }
             }
         }
