@@ -1,7 +1,8 @@
 //! `lockstep check`
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{BufWriter, Read, Write};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -22,18 +23,22 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<Answer> {
     let here = std::env::current_dir().context("cannot tell the current directory")?;
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let (mut libraries, mut shown, mut invalid) = (HashMap::<PathBuf, Library>::new(), HashSet::new(), 0);
+    let (mut files, mut unread) = (Vec::new(), HashMap::<PathBuf, Vec<_>>::new());
     for file in &arguments.files {
         let bytes = read(file).with_context(|| format!("cannot read {}", file.display()))?;
         let absolute = path_clean::clean(here.join(file));
-        let root = root_of(&absolute, &here);
-        let reference = Reference::local(&absolute.strip_prefix(root)?.to_string_lossy());
-        let library = libraries.entry(root.to_owned()).or_default();
-        if !library.has(&reference) {
-            library.add(&reference, Ok(&bytes));
-        }
-        complete(library, root, &reference);
+        let root = root_of(&absolute, &here).to_owned();
+        let reference = Reference::local(&absolute.strip_prefix(&root)?.to_string_lossy());
+        unread.entry(root.clone()).or_default().push((reference.clone(), Ok(bytes)));
+        files.push((file, absolute, root, reference));
+    }
+    // The process ends next, which frees them faster.
+    let libraries = unread.into_iter().map(|(root, files)| (root.clone(), load(&root, files)));
+    let libraries = ManuallyDrop::new(HashMap::<_, _>::from_iter(libraries));
 
+    let (mut shown, mut invalid) = (HashSet::new(), 0);
+    for (file, absolute, root, reference) in files {
+        let library = &libraries[&root];
         let diagnostics = library.diagnostics(&reference);
         invalid += usize::from(diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error));
         for diagnostic in diagnostics {
@@ -58,19 +63,17 @@ fn root_of<'a>(file: &'a Path, here: &'a Path) -> &'a Path {
     file.ancestors().skip(1).find(is_root).unwrap_or(otherwise)
 }
 
-/// Other repositories are not fetched.
-fn complete(library: &mut Library, root: &Path, workflow: &Reference) {
-    loop {
-        let mut wanted = library.uses(workflow).wanted;
-        wanted.retain(|file| file.revision.is_none());
-        if wanted.is_empty() {
-            return;
-        }
-        for file in wanted {
-            let bytes = read(&root.join(&file.path));
-            library.add(&file, bytes.as_deref().map_err(ToString::to_string));
-        }
+/// Those files, and all that they use of their own repository. Other repositories are not fetched.
+fn load(root: &Path, mut files: Vec<(Reference, Result<Vec<u8>, String>)>) -> Library {
+    let (mut library, given) = (Library::default(), Vec::from_iter(files.iter().map(|(file, _)| file.clone())));
+    while !files.is_empty() {
+        library.add_all(files);
+        let wanted: BTreeSet<_> = given.iter().flat_map(|file| library.uses(file).wanted).collect();
+        let with_bytes =
+            |file: Reference| (file.clone(), read(&root.join(file.path)).map_err(|error| error.to_string()));
+        files = wanted.into_iter().filter(|file| file.revision.is_none()).map(with_bytes).collect();
     }
+    library
 }
 
 fn read(file: &Path) -> std::io::Result<Vec<u8>> {

@@ -19,6 +19,15 @@ pub struct Checkout {
 pub struct Revision {
     pub commit: Sha,
     pub branch: String,
+    message: String,
+    parent: Option<Sha>,
+}
+
+impl Revision {
+    async fn new(commit: Sha, branch: String) -> Result<Self> {
+        let message = git(&["log", "--max-count=1", "--no-show-signature", "--format=%B", commit.as_str()]).await?;
+        Ok(Self { parent: commit_of(&format!("{commit}^")).await.ok(), commit, branch, message })
+    }
 }
 
 async fn git(arguments: &[&str]) -> Result<String> {
@@ -43,7 +52,7 @@ impl Checkout {
             None => None,
         };
         Ok(Self {
-            head: Revision { commit, branch },
+            head: Revision::new(commit, branch).await?,
             is_dry_run: false,
             root,
             workflow,
@@ -57,7 +66,7 @@ impl Checkout {
         let of_remote = full_name.strip_prefix("refs/remotes/").and_then(|rest| Some(rest.split_once('/')?.1));
         // Branch filters need a name. A bare commit is taken to be on the current branch.
         let branch = full_name.strip_prefix("refs/heads/").or(of_remote).unwrap_or(&self.head.branch);
-        Ok(Revision { commit, branch: branch.to_owned() })
+        Revision::new(commit, branch.to_owned()).await
     }
 
     pub async fn has_changes(&self) -> Result<bool> {
@@ -66,15 +75,19 @@ impl Checkout {
 
     pub fn push(&self, revision: &Revision) -> RunRequest {
         let git_ref = format!("refs/heads/{}", revision.branch);
-        let payload = json!({ "ref": git_ref, "after": revision.commit });
+        let head_commit = json!({ "id": revision.commit, "message": revision.message });
+        let payload =
+            json!({ "ref": git_ref, "before": revision.parent, "after": revision.commit, "head_commit": head_commit });
         self.request(Trigger::Push { git_ref, before: None, after: revision.commit.clone() }, payload)
     }
 
-    pub async fn pull(&self, base: &Revision) -> Result<RunRequest> {
-        let title = git(&["log", "--max-count=1", "--no-show-signature", "--format=%s"]).await?;
-        let side = |revision: &Revision| json!({ "ref": revision.branch, "sha": revision.commit });
+    pub fn pull(&self, base: &Revision) -> RunRequest {
+        let title = self.head.message.lines().next().unwrap_or_default().to_owned();
+        let repository = json!({ "full_name": self.name(), "fork": false });
+        let side = |revision: &Revision| json!({ "ref": revision.branch, "sha": revision.commit, "repo": repository });
         let pull = json!({
             "number": 1, "title": title, "draft": false, "labels": [], "head": side(&self.head), "base": side(base),
+            "user": { "login": user() },
         });
         let trigger = PullTrigger {
             number: 1,
@@ -87,7 +100,7 @@ impl Checkout {
             author: user(),
             is_from_fork: false,
         };
-        Ok(self.request(Trigger::Pull(trigger), json!({ "action": "opened", "number": 1, "pull_request": pull })))
+        self.request(Trigger::Pull(trigger), json!({ "action": "opened", "number": 1, "pull_request": pull }))
     }
 
     pub fn start(&self, cause: Cause) -> RunRequest {
@@ -104,10 +117,13 @@ impl Checkout {
         )
     }
 
+    fn name(&self) -> String {
+        format!("local/{}", self.root.file_name().map_or("repository".into(), |name| name.to_string_lossy()))
+    }
+
     fn request(&self, trigger: Trigger, payload: Value) -> RunRequest {
-        let directory = self.root.file_name().map_or("repository".into(), |name| name.to_string_lossy());
         let url = self.root.display().to_string();
-        let name = format!("local/{directory}");
+        let name = self.name();
         let origin = Origin {
             key: format!("local:{url}"),
             name,

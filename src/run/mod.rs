@@ -113,7 +113,7 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
                 None => eprintln!("No workflow of the base runs on a push, so there is no baseline."),
             }
         }
-        session.run(&checkout.pull(base).await?).await?.ok_or_else(|| anyhow!("the pull request started no run"))
+        session.run(&checkout.pull(base)).await?.ok_or_else(|| anyhow!("the pull request started no run"))
     };
     let present = async |server: &Server, client: &Client| {
         let run = work(server, client).await?;

@@ -28,6 +28,8 @@ struct Job {
 #[serde(rename_all = "snake_case")]
 enum Plan {
     Runs,
+    /// That depends on what only a real step could give.
+    MayRun,
     Skipped,
     /// It fails whatever its commands do, or a job that it needs does.
     Fails,
@@ -42,6 +44,7 @@ impl Rehearsal {
                 None => Default::default(),
             };
             let plan = match conclusion {
+                Some(JobConclusion::Success) if log.starts_with(unknown::JOB_IN_DOUBT.as_bytes()) => Plan::MayRun,
                 Some(JobConclusion::Success) => Plan::Runs,
                 Some(JobConclusion::Skipped) => Plan::Skipped,
                 _ => Plan::Fails,
@@ -71,6 +74,7 @@ impl Rehearsal {
         for job in &self.jobs {
             lines.push(match job.plan {
                 Plan::Runs => format!("\nJob {} runs on [{}]", job.name, job.labels.join(", ")),
+                Plan::MayRun => format!("\nJob {} may run on [{}]", job.name, job.labels.join(", ")),
                 Plan::Skipped => format!("\nJob {} is skipped", job.name),
                 Plan::Fails => format!("\nJob {} fails: {}", job.name, job.message.as_deref().unwrap_or_default()),
             });

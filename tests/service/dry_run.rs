@@ -30,6 +30,7 @@ async fn a_dry_run_starts_nothing_and_shows_what_only_a_step_could_give_as_unkno
       - { if: steps.detect.outputs.pools && github.event_name == 'schedule', run: echo never }
       - { uses: lockstep/publish-toolchain@v1, with: { path: install, lib: lib, env: 'SYCL={root}' } }
       - { uses: others/action@v1 }
+      - { if: env.CC == 'gcc', run: make }
   e2e:
     needs: build
     strategy: { matrix: { pool: "${{ fromJSON(needs.build.outputs.pools) }}" } }
@@ -37,6 +38,7 @@ async fn a_dry_run_starts_nothing_and_shows_what_only_a_step_could_give_as_unkno
     container: { image: ghcr.io/example/drivers, options: --gpus all }
     steps:
       - uses: lockstep/install-toolchain@v1
+      - uses: actions/checkout@v4
       - uses: ./tests
         with: { key: "${{ secrets.KEY }}-${{ needs.build.outputs.fixed }}" }
   maybe: { needs: build, if: "contains(needs.build.outputs.pools, 'cuda')", runs-on: cuda, steps: [run: make] }
@@ -52,7 +54,7 @@ runs: { using: composite, steps: [{ uses: lockstep/test@v1, with: { suite: e2e, 
     assert_eq!((text.code, trace.exists()), (Some(0), false));
     assert_eq!(
         plans(&json.stdout),
-        ["after: runs", "build: runs", "e2e (<unknown its legs>): runs", "maybe: runs", "never: skipped"]
+        ["after: runs", "build: runs", "e2e (<unknown legs>): runs", "maybe: may_run", "never: skipped"]
     );
     assert!(!text.stdout.contains("echo never"));
     assert_has(
@@ -60,6 +62,7 @@ runs: { using: composite, steps: [{ uses: lockstep/test@v1, with: { suite: e2e, 
         &[
             "Whether it runs is unknown: it depends on `steps.detect.outputs.pools != ''`",
             "| echo clang <unknown env.MODE> <unknown env.MORE> <unknown hashFiles('*')>\n",
+            "skipped, unless an earlier step sets what `env.CC == 'gcc'` reads",
             "It would fetch and run others/action@v1",
             "runs on [<unknown matrix.pool>]",
             "run --gpus all ghcr.io/example/drivers@<unknown digest>",
@@ -77,13 +80,15 @@ async fn a_dry_run_finds_a_job_that_lacks_a_need() {
     let project = Project::new(&[workflow(
         "
   build: { runs-on: build, steps: [{ uses: lockstep/publish-toolchain@v1, with: { path: install } }] }
-  e2e: { runs-on: cuda, steps: [uses: lockstep/install-toolchain@v1] }",
+  e2e: { runs-on: cuda, steps: [uses: lockstep/install-toolchain@v1] }
+  early: { runs-on: cuda, steps: [uses: ./action] }",
     )]);
 
     let ended = project.lockstep("run --dry-run").await;
 
     assert_eq!(ended.code, Some(1));
     assert_has(&ended.stdout, &["Job e2e fails:", "no job in this one's `needs` has published the toolchain"]);
+    assert_has(&ended.stdout, &["Job early fails:", "check the repository out first"]);
 }
 
 #[tokio::test]

@@ -61,6 +61,7 @@ async fn no_secret_leaves_the_worker_or_is_stored() {
           echo; echo "user:$KEY" | base64; echo "$KEY" | sed 's/$/\r/'
           echo "::error title=${KEY%%$'\n'*}::$KEY"; echo "$KEY" > $GITHUB_STEP_SUMMARY
       - { continue-on-error: true, run: "echo ${{ fromJSON(format('{0}{0}', secrets.DEPLOY_KEY)) }}" }
+      - { continue-on-error: true, uses: actions/upload-artifact@v4, with: { path: suite, name: "${{ secrets.LICENCE }}" } }
       - { uses: lockstep/test@v1, with: { suite: e2e, run: 'echo "$KEY" > /tmp/key; lit suite # ${{ secrets.LICENCE }}' } }"#,
     );
 

@@ -97,6 +97,7 @@ async fn checkout_gives_the_depth_and_the_place_that_are_asked_for() {
       - { uses: actions/checkout@v4, with: { path: cone, sparse-checkout: docs/a } }
       - { uses: actions/checkout@v4, with: { path: listed, sparse-checkout: '*.md', sparse-checkout-cone-mode: false } }
       - run: echo sparse $(find cone/* listed/* -type f | sort)
+      - { env: { GITHUB_REF: other }, run: 'echo against $GITHUB_REF $(git -C in/full diff --name-only origin/main...HEAD)' }
       - run: echo counts $(for tree in . two in/full; do git -C $tree rev-list --count HEAD; done) $(git -C two diff --name-only HEAD^)",
     );
 
@@ -106,7 +107,10 @@ async fn checkout_gives_the_depth_and_the_place_that_are_asked_for() {
 
     world.gate(&pull, "success").await;
     let sparse = "sparse cone/NOTES cone/docs/a/x.md listed/docs/a/x.md listed/docs/b/y.md\n";
-    assert_has(&world.log(&pull.head(), "a").await, &["counts 1 3 6 NOTES\n", sparse]);
+    assert_has(
+        &world.log(&pull.head(), "a").await,
+        &["counts 1 3 6 NOTES\n", "against refs/pull/1/merge NOTES\n", sparse],
+    );
     world.finish().await;
 }
 
@@ -120,7 +124,7 @@ async fn checkout_fetches_submodules_and_download_takes_a_pattern() {
     let steps = format!(
         "{{ uses: actions/checkout@v4, with: {{ submodules: recursive }} }}, {}, {}, {},
           {{ uses: actions/download-artifact@v4, with: {{ pattern: 'log-*', merge-multiple: true, path: logs }} }},
-          run: echo $(cat library/NOTES; ls logs)",
+          run: echo $(cat library/NOTES; ls logs; git branch --show-current)",
         upload("log-a"),
         upload("log-b"),
         upload("other"),
@@ -135,6 +139,6 @@ async fn checkout_fetches_submodules_and_download_takes_a_pattern() {
 
     let ended = project.lockstep("run").await;
 
-    assert_has(&ended.stderr, &["[a] of the library log-a log-b\n"]);
+    assert_has(&ended.stderr, &["[a] of the library log-a log-b main\n"]);
     world.finish().await;
 }

@@ -115,17 +115,21 @@ pub(crate) fn quote(text: &str) -> String {
     format!("`{}`", shorten(text, MAX_QUOTED_CHARS).replace(char::is_control, " "))
 }
 
-/// Says that `word` is no known `kind` of thing, and offers the near miss or else all the choices.
-pub(crate) fn unknown(kind: &str, word: &str, choices: &[&str]) -> String {
+/// The choice that `word` is a likely typo of.
+pub(crate) fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
     let typed = shorten(word, MAX_QUOTED_CHARS).to_lowercase();
-    let nearest = choices
+    let near = choices
         .iter()
         .filter(|choice| choice.len().abs_diff(typed.len()) <= 2)
-        .map(|choice| (strsim::osa_distance(&typed, &choice.to_lowercase()), choice))
-        .filter(|(distance, choice)| *distance <= choice.len().div_ceil(3).min(3))
-        .min();
-    let remedy = match nearest {
-        Some((_, choice)) => format!("; did you mean {}?", quote(choice)),
+        .map(|choice| (strsim::osa_distance(&typed, &choice.to_lowercase()), *choice))
+        .filter(|(distance, choice)| *distance <= choice.len().div_ceil(3).min(3));
+    near.min().map(|(_, choice)| choice)
+}
+
+/// Says that `word` is no known `kind` of thing, and offers the near miss or else all the choices.
+pub(crate) fn unknown(kind: &str, word: &str, choices: &[&str]) -> String {
+    let remedy = match nearest(word, choices) {
+        Some(choice) => format!("; did you mean {}?", quote(choice)),
         None if choices.is_empty() => String::new(),
         None => format!("; expected one of: {}", shorten(&choices.join(", "), 3 * MAX_QUOTED_CHARS)),
     };

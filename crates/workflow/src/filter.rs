@@ -1,8 +1,12 @@
 //! Branch, tag and path filters. They look like globs, but `?` and `+` repeat what precedes them.
 
-use regex::RegexSet;
+use std::sync::OnceLock;
+
+use regex::{RegexSet, RegexSetBuilder};
 
 use crate::diagnostic::quote;
+
+const MAX_REGEX_BYTES: usize = 256 << 10;
 
 pub(crate) struct Pattern {
     negated: bool,
@@ -63,7 +67,9 @@ fn check_class(class: &str) -> Result<(), &'static str> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Filter {
-    patterns: RegexSet,
+    regexes: Vec<String>,
+    /// Compiling takes longer than reading a whole workflow, and most readers never match anything.
+    compiled: OnceLock<Option<RegexSet>>,
     negated: Vec<bool>,
     /// The `-ignore` form, which admits what its patterns don't select.
     ignores: bool,
@@ -75,13 +81,20 @@ impl Filter {
         if !ignores && !negated.contains(&false) {
             return Err("this filter matches nothing; add a pattern without `!`, or use its `-ignore` form".into());
         }
-        let patterns = RegexSet::new(patterns.iter().map(|pattern| &pattern.regex));
-        Ok(Self { patterns: patterns.map_err(|error| format!("this filter is too large: {error}"))?, negated, ignores })
+        let regexes: Vec<String> = patterns.iter().map(|pattern| pattern.regex.clone()).collect();
+        if regexes.iter().map(String::len).sum::<usize>() > MAX_REGEX_BYTES {
+            return Err("this filter is too large; use fewer patterns".into());
+        }
+        Ok(Self { regexes, compiled: OnceLock::new(), negated, ignores })
     }
 
     /// The last pattern that matches decides.
     pub fn admits(&self, name: &str) -> bool {
-        let selected = self.patterns.matches(name).iter().next_back().is_some_and(|index| !self.negated[index]);
-        selected != self.ignores
+        let compiled =
+            self.compiled.get_or_init(|| RegexSetBuilder::new(&self.regexes).size_limit(usize::MAX).build().ok());
+        // Pattern::parse makes only valid ones. Were it otherwise, running is the safe answer.
+        compiled.as_ref().is_none_or(|patterns| {
+            patterns.matches(name).iter().next_back().is_some_and(|index| !self.negated[index]) != self.ignores
+        })
     }
 }

@@ -23,6 +23,7 @@ mod permissions;
 mod plan;
 mod reference;
 mod secrets;
+mod shell;
 mod spec;
 mod step;
 mod syntax;
@@ -30,7 +31,6 @@ mod template;
 mod trigger;
 mod yaml;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::action::{ActionInput, Definition, Hook, Runs};
@@ -45,6 +45,7 @@ pub use self::library::{Library, Uses};
 pub use self::permissions::{Access, Permissions};
 pub use self::plan::{CallingLeg, Ended, JobResult, Plan, Planned, Progress, Terms, is_within};
 pub use self::reference::{Reference, Revision};
+pub use self::shell::shell_command;
 pub use self::spec::{Container, Foreseen, JobSpec};
 pub use self::step::{Action, BuiltIn, Step};
 pub use self::syntax::{parse, parse_action};
@@ -68,7 +69,7 @@ pub struct Workflow {
     order: Vec<usize>,
     outline: Outline,
     /// Once it is linked, all the workflows that it calls, directly or not.
-    called: Arc<BTreeMap<Reference, Arc<Workflow>>>,
+    called: Arc<library::Called>,
 }
 
 impl Workflow {

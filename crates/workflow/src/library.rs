@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use crate::call::Call;
 use crate::diagnostic::{Position, Problem, describe, quote, unknown};
 use crate::syntax::{parse_action, parse_workflow};
@@ -15,6 +17,8 @@ const MAX_ACTIONS: usize = 200;
 
 const GOES_WITHOUT: &str = "no step uses a `lockstep/*` action, so this workflow goes without one PATH and \
     LD_LIBRARY_PATH in all stages, lost features, triage of its tests, and the ABI check of its libraries";
+
+pub(crate) type Called = BTreeMap<Reference, Arc<Workflow>>;
 
 #[derive(Default)]
 pub struct Library {
@@ -29,6 +33,19 @@ enum File {
     Absent(String),
 }
 
+impl File {
+    fn read(reference: &Reference, bytes: Result<&[u8], String>) -> Self {
+        let file = match bytes {
+            Err(cause) => Ok(Self::Absent(cause)),
+            Ok(bytes) if reference.is_action_file() => {
+                parse_action(&reference.to_string(), bytes).map(|action| Self::Action(action.into()))
+            }
+            Ok(bytes) => parse_workflow(reference, bytes).map(|workflow| Self::Workflow(workflow.into())),
+        };
+        file.unwrap_or_else(Self::Invalid)
+    }
+}
+
 /// What a workflow uses, directly or not.
 #[derive(Default)]
 pub struct Uses {
@@ -41,18 +58,16 @@ pub struct Uses {
 impl Library {
     /// Adds a file's bytes, or the reason that there are none.
     pub fn add(&mut self, reference: &Reference, bytes: Result<&[u8], String>) {
-        let file = match bytes {
-            Err(cause) => Ok(File::Absent(cause)),
-            Ok(bytes) if reference.is_action_file() => {
-                parse_action(&reference.to_string(), bytes).map(|action| File::Action(action.into()))
-            }
-            Ok(bytes) => parse_workflow(reference, bytes).map(|workflow| File::Workflow(workflow.into())),
-        };
-        self.files.insert(reference.clone(), file.unwrap_or_else(File::Invalid));
+        self.files.insert(reference.clone(), File::read(reference, bytes));
     }
 
-    pub fn has(&self, reference: &Reference) -> bool {
-        self.files.contains_key(reference)
+    /// As [`Self::add`], on all cores.
+    pub fn add_all(&mut self, files: Vec<(Reference, Result<Vec<u8>, String>)>) {
+        let read = |(reference, bytes): (Reference, Result<Vec<u8>, String>)| {
+            let file = File::read(&reference, bytes.as_deref().map_err(String::clone));
+            (reference, file)
+        };
+        self.files.par_extend(files.into_par_iter().with_max_len(1).map(read));
     }
 
     /// The workflow by itself, whose calls lead nowhere yet.
@@ -90,12 +105,17 @@ impl Library {
 
     /// The workflow, ready to plan, with the warnings of all that it uses. What was never added is not checked.
     pub fn link(&self, root: &Reference) -> Result<Workflow, Vec<Diagnostic>> {
+        let (warnings, called) = self.examine(root)?;
+        Ok(Workflow { warnings, called: Arc::new(called), ..self.get(root)?.clone() })
+    }
+
+    fn examine(&self, root: &Reference) -> Result<(Vec<Diagnostic>, Called), Vec<Diagnostic>> {
         let mut linker =
             Linker { library: self, called: BTreeMap::new(), heights: BTreeMap::new(), errors: Vec::new() };
         let workflow = self.get(root)?;
         linker.follow(workflow, &mut vec![root]);
         if !linker.errors.is_empty() {
-            return Err(linker.errors);
+            return Err([linker.errors, workflow.warnings.clone()].concat());
         }
         let (Uses { found, wanted }, mut warnings, mut uses_lockstep) = (self.uses(root), Vec::new(), false);
         for file in [root].into_iter().chain(found.iter().filter(|other| *other != root)).map(|it| &self.files[it]) {
@@ -112,14 +132,14 @@ impl Library {
         if !uses_lockstep && wanted.is_empty() && workflow.triggers.starts_by_itself() {
             warnings.extend(workflow.outline.describe(Severity::Note, [&Problem::new(workflow.jobs_at, GOES_WITHOUT)]));
         }
-        Ok(Workflow { warnings, called: Arc::new(linker.called), ..workflow.clone() })
+        Ok((warnings, linker.called))
     }
 
     /// All that there is to say of a file, be it a workflow or an action.
     pub fn diagnostics(&self, root: &Reference) -> Vec<Diagnostic> {
         match self.files.get(root) {
             Some(File::Action(action)) => [action.warnings.clone(), self.check_actions(&action.outline)].concat(),
-            _ => self.link(root).map_or_else(|errors| errors, |workflow| workflow.warnings),
+            _ => self.examine(root).map_or_else(|errors| errors, |(warnings, _)| warnings),
         }
     }
 
@@ -157,7 +177,7 @@ impl Library {
 
 struct Linker<'a> {
     library: &'a Library,
-    called: BTreeMap<Reference, Arc<Workflow>>,
+    called: Called,
     /// How many levels each workflow that has been followed makes, itself included.
     heights: BTreeMap<&'a Reference, usize>,
     errors: Vec<Diagnostic>,

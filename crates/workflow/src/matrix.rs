@@ -26,7 +26,7 @@ impl Leg {
     /// In a dry run, it stands for all the legs of a matrix that only a real step could give.
     pub fn unknown() -> Self {
         let values = expression::unknown::open(Object::new().into()).as_object().cloned().unwrap_or_default();
-        Self { values, label: vec![expression::unknown::value("its legs")] }
+        Self { values, label: vec![expression::unknown::value("legs")] }
     }
 
     fn new(values: Object) -> Self {

@@ -30,6 +30,11 @@ impl Reference {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let tidy = |path: &str| path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/");
         if let Some(path) = text.strip_prefix("./").or(text.strip_prefix("$/")) {
+            if path.contains(".yml@") || path.contains(".yaml@") {
+                return Err(
+                    "a workflow of this repository takes no `@version`; it comes from the caller's commit".into()
+                );
+            }
             return Ok(Self::local(&tidy(path)));
         }
         let (place, name) = text.split_once('@').unwrap_or_default();

@@ -27,7 +27,12 @@ struct Demand {
 impl Demand {
     fn add(&mut self, template: &Template, context: &str) {
         let before = self.names.len();
-        self.names.extend(template.properties(context).map(|(_, name)| name.to_owned()));
+        self.names.extend(
+            template
+                .lookups()
+                .filter(|(_, path)| path.len() == 2 && path[0] == context)
+                .map(|(_, path)| path[1].to_owned()),
+        );
         let mentions = template.terms().filter(|(_, term)| matches!(term, Term::Context(name) if name == context));
         self.is_for_all |= mentions.count() > self.names.len() - before;
     }

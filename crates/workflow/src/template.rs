@@ -115,15 +115,11 @@ impl Template {
         expressions.flatten()
     }
 
-    /// The names that it looks up in a context, as in `context.name`.
-    pub(crate) fn properties(&self, context: &str) -> impl Iterator<Item = (Opening, &str)> {
-        self.terms().filter_map(move |(opening, term)| match term {
-            Term::Index(target, key) => match (&**target, &**key) {
-                (Term::Context(name), Term::Literal(key)) if name == context => Some((opening, key.as_str()?)),
-                _ => None,
-            },
-            _ => None,
-        })
+    /// Each chain of names that it looks up, such as `needs.build.result`, and each start of one down to two names.
+    pub(crate) fn lookups(&self) -> impl Iterator<Item = (Opening, Vec<&str>)> {
+        self.terms()
+            .filter(|(_, term)| matches!(term, Term::Index(..)))
+            .filter_map(|(opening, term)| Some((opening, term.path()?)))
     }
 
     pub(crate) fn is_constant(&self) -> bool {
@@ -198,6 +194,10 @@ impl Condition {
             [Part::Expression(_, expression)] => expression.truth(&evaluator),
             _ => Ok(Some(self.0.is_constant() || self.0.value(&evaluator)?.is_truthy())),
         }
+    }
+
+    pub fn reads(&self, context: &str) -> bool {
+        self.0.reads(context)
     }
 
     pub(crate) fn reads_status(&self) -> bool {

@@ -53,6 +53,21 @@ impl Node {
         }
     }
 
+    pub fn child(&self, key: &str) -> Option<&Node> {
+        let Content::Mapping(pairs) = self.content() else { return None };
+        pairs.iter().find(|(name, _)| matches!(name.content(), Content::Scalar(name) if name == key)).map(|(_, it)| it)
+    }
+
+    /// Those of a mapping, if all are plain text.
+    pub fn keys(&self) -> Option<Vec<String>> {
+        let Content::Mapping(pairs) = self.content() else { return None };
+        let text = |(key, _): &(Node, Node)| match key.content() {
+            Content::Scalar(Json::String(text)) if !text.contains("${{") => Some(text.clone()),
+            _ => None,
+        };
+        pairs.iter().map(text).collect()
+    }
+
     pub fn kind(&self) -> &'static str {
         match self.content() {
             Content::Scalar(Json::Null) => "nothing",

@@ -45,7 +45,7 @@ impl Fetcher<'_> {
         match commit {
             Ok(commit) => pinned(commit),
             Err(GitError::Failed { message, .. }) => {
-                let hint = if header.is_none() {
+                let hint = if header.is_none() && !message.contains("remote ref") {
                     " A private one has to be in the policy's `private_repositories`."
                 } else {
                     ""

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use indexmap::IndexSet;
 use lockstep_protocol::RunId;
 use lockstep_store::Digest;
-use lockstep_workflow::{Contexts, Diagnostic, Event, Library, Reference, Workflow};
+use lockstep_workflow::{Contexts, Diagnostic, Event, Library, Reference, Severity, Workflow};
 use serde::{Deserialize, Serialize};
 
 use super::files::Files;
@@ -128,5 +128,6 @@ fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<
 }
 
 fn describe(errors: &[Diagnostic]) -> String {
-    errors.iter().map(|error| format!("{error}\n{}", error.excerpt())).collect::<Vec<_>>().join("\n")
+    let errors = errors.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
+    errors.map(|error| format!("{error}\n{}", error.excerpt())).collect::<Vec<_>>().join("\n")
 }

@@ -86,7 +86,7 @@ impl Turns {
 }
 
 fn holder(job: &Job, turn: &Turn) -> String {
-    format!("{}:{}", job.workflow, turn.holder)
+    format!("{} {}", job.workflow, turn.holder).trim_end().to_owned()
 }
 
 async fn save(write: &mut Write, ticket: &Ticket) -> Result<()> {
@@ -149,14 +149,16 @@ fn decide(tickets: &mut [Ticket]) {
             next.state = TurnState::Active;
         }
         let Some(index) = tickets.iter().position(|ticket| ticket.state == TurnState::Asked) else { return };
-        let Ticket { run_id, name, manner: Json(manner), .. } = tickets[index].clone();
+        let Ticket { run_id, name, holder, manner: Json(manner), .. } = tickets[index].clone();
         let gives_way = |other: &&mut Ticket| match manner {
             Manner::CancelsAll => matches!(other.state, TurnState::Waiting | TurnState::Active),
             Manner::ReplacesWaiter => other.state == TurnState::Waiting && other.manner.0 != Manner::Queues,
             Manner::Queues => false,
         };
         for other in tickets.iter_mut().filter(gives_way) {
-            other.cancelled.get_or_insert(format!("Run {run_id} took its place in the concurrency group {name:?}."));
+            other
+                .cancelled
+                .get_or_insert(format!("{holder} of run {run_id} took its place in the concurrency group {name:?}."));
         }
         if manner == Manner::Queues && tickets.iter().filter(|ticket| waits(ticket)).count() >= MAX_WAITING {
             tickets[index].cancelled = Some(format!("{MAX_WAITING} are waiting in the concurrency group {name:?}."));

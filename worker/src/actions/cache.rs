@@ -74,7 +74,7 @@ pub async fn save(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
 }
 
 /// The key, and a digest of the paths.
-fn identify<'a>(job: &Job<'_>, inputs: &'a Inputs) -> StepResult<(&'a str, Digest)> {
+pub fn identify<'a>(job: &Job<'_>, inputs: &'a Inputs) -> StepResult<(&'a str, Digest)> {
     let key = inputs.required("key")?;
     if key.len() > MAX_KEY_BYTES {
         return fail(format!("the key has {} bytes, and the limit is {MAX_KEY_BYTES}", key.len()));

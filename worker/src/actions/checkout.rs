@@ -10,8 +10,8 @@ use crate::job::{Job, StepResult};
 /// It runs in the sandbox, since an earlier step may have left a `.git` that would make git run anything.
 /// The new repository borrows the mirror's objects, which it sees read-only, so nothing is copied but the files.
 const SCRIPT: &str = r#"
-directory=$1 mirror=$2 commit=$3 depth=$4 sparse=$5
-shift 5
+directory=$1 mirror=$2 commit=$3 depth=$4 sparse=$5 ref=$6 base=$7 base_commit=$8
+shift 8
 git -c init.defaultBranch=main init --quiet --template= -- "$directory"
 cd -- "$directory"
 echo "$mirror/objects" > .git/objects/info/alternates
@@ -26,7 +26,15 @@ if [ -n "$sparse" ]; then
 elif [ -f .git/info/sparse-checkout ]; then
     git sparse-checkout disable
 fi
-exec git -c advice.detachedHead=false -c checkout.workers=0 checkout --quiet --force --detach "$commit"
+[ -z "$base" ] || git update-ref "refs/remotes/origin/$base" "$base_commit"
+how=--detach
+case $ref in
+    refs/heads/*)
+        git update-ref "refs/remotes/origin/${ref#refs/heads/}" "$commit"
+        how=-B${ref#refs/heads/} ;;
+    refs/tags/*) git update-ref "$ref" "$commit" ;;
+esac
+exec git -c advice.detachedHead=false -c checkout.workers=0 checkout --quiet --force "$how" "$commit"
 "#;
 
 /// The commit pins them, so the job fetches them itself. Addresses are read as from a clone of the repository.
@@ -37,8 +45,12 @@ GIT_TERMINAL_PROMPT=0 exec git -C "$directory" -c "remote.origin.url=$server/$re
     -c "url.$server/.insteadOf=git@${server#*://}:" submodule update --init --force --quiet "$@"
 "#;
 
+pub fn depth(inputs: &Inputs) -> StepResult<u32> {
+    Ok(inputs.parsed("fetch-depth", "a number of commits, or 0 for all")?.unwrap_or(1))
+}
+
 pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
-    let depth: u32 = inputs.parsed("fetch-depth", "a number of commits, or 0 for all")?.unwrap_or(1);
+    let depth = depth(inputs)?;
     let directory = job.space.resolve(inputs.get("path").unwrap_or_default());
     let pinned = choose(job, inputs).await?;
     if pinned.source == Source::Foreign && depth != 1 {
@@ -57,11 +69,16 @@ pub async fn run(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
         job.log.say("The image has no git, so the checkout has all the files and no .git, as on GitHub.");
         job.export(&pinned, "", &directory).await?;
     } else {
-        let words = ["sh", "-ec", SCRIPT, "checkout", &place, &mirror, &commit, &depth.to_string(), sparse];
-        job.run_program(
-            &words.into_iter().chain(inputs.lines("sparse-checkout")).map(str::to_owned).collect::<Vec<_>>(),
-        )
-        .await?;
+        // Scripts ask git for the branch's name, and compare with `origin/<base>`.
+        let is_own = pinned.commit == job.assignment.commit;
+        let git_ref =
+            Some(job.github("ref")).filter(|git_ref| is_own && *git_ref != "refs/heads/HEAD").unwrap_or_default();
+        let base = if is_own && depth != 1 { job.github("base_ref") } else { "" };
+        let (depth, first_parent) = (depth.to_string(), format!("{commit}^"));
+        let words =
+            ["sh", "-ec", SCRIPT, "checkout", &place, &mirror, &commit, &depth, sparse, git_ref, base, &first_parent];
+        let words = Vec::from_iter(words.into_iter().chain(inputs.lines("sparse-checkout")).map(str::to_owned));
+        job.run_program(&words).await?;
     }
     let is_recursive = inputs.get("submodules").is_some_and(|word| word.eq_ignore_ascii_case("recursive"));
     if is_recursive || inputs.flag("submodules")? {

@@ -26,6 +26,9 @@ pub use toolchain::second_paths;
 use crate::job::{Job, Log, StepError, StepResult, Variables, fail};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+/// The inputs that the server keeps as they are, since later jobs go by them.
+const ON_RECORD: [&str; 10] =
+    ["name", "env", "bin", "lib", "at", "programs", "key", "restore-keys", "ref", "repository"];
 
 pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: Variables) -> StepResult {
     let inputs = &Inputs(inputs);
@@ -34,6 +37,9 @@ pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: Variables) -> StepR
     }
     if let Some(name) = action.unsupported_flags().iter().find(|name| !matches!(inputs.flag(name), Ok(false))) {
         return fail(format!("Lockstep cannot run `{action}` with `{name}`"));
+    }
+    if let Some(name) = ON_RECORD.iter().find(|name| inputs.get(name).is_some_and(|value| job.log.has_secret(value))) {
+        return fail(format!("`{name}` holds a secret, and would go on record; give later jobs the secret itself"));
     }
     match action {
         BuiltIn::Checkout => checkout::run(job, inputs).await,

@@ -5,7 +5,7 @@ use lockstep_protocol::{Content, Layout, Publication};
 use lockstep_store::Digest;
 use lockstep_workflow::{BuiltIn, unknown};
 
-use super::{Inputs, Kind, layout, test, toolchain};
+use super::{Inputs, Kind, cache, checkout, layout, test, toolchain};
 use crate::job::{Job, StepResult, Toolchain};
 
 pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: &Inputs) -> StepResult {
@@ -38,8 +38,12 @@ pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: &Inputs) -> StepRes
             };
             install(job, name, layout);
         }
-        BuiltIn::Checkout | BuiltIn::Cache | BuiltIn::RestoreCache | BuiltIn::SaveCache => {}
+        _ if inputs.0.values().any(|value| unknown::is_in(value)) => {}
+        BuiltIn::Checkout => _ = checkout::depth(inputs)?,
+        BuiltIn::Cache | BuiltIn::RestoreCache | BuiltIn::SaveCache => _ = cache::identify(job, inputs)?,
     }
+    job.has_files |=
+        matches!(action, BuiltIn::Checkout | BuiltIn::DownloadArtifact | BuiltIn::Cache | BuiltIn::RestoreCache);
     Ok(())
 }
 

@@ -24,7 +24,7 @@ pub fn describe_machine(contexts: &mut Contexts, machine: &Machine, space: &Spac
     };
     let runner = json!({
         "name": machine.config.name, "os": "Linux", "arch": architecture, "temp": space.temp,
-        "tool_cache": space.tools, "environment": "self-hosted",
+        "tool_cache": space.tools, "workspace": space.workspace.parent(), "environment": "self-hosted",
     });
     contexts
         .extend([("runner", runner), ("steps", json!({})), ("job", json!({}))].map(|(name, it)| (name.to_owned(), it)));
@@ -32,7 +32,7 @@ pub fn describe_machine(contexts: &mut Contexts, machine: &Machine, space: &Spac
 }
 
 /// The variables that every step starts from. In a container, `image` has the image's own.
-pub fn host_variables(contexts: &Contexts, machine: &Machine, space: &Space, image: Option<&Variables>) -> Variables {
+pub fn host_variables(machine: &Machine, space: &Space, image: Option<&Variables>) -> Variables {
     let mut variables: Variables = match image {
         None => machine.variables.clone().into_iter().collect(),
         Some(image) => {
@@ -53,9 +53,19 @@ pub fn host_variables(contexts: &Contexts, machine: &Machine, space: &Space, ima
         }
     }
     variables.extend(["CI", "LOCKSTEP", "GITHUB_ACTIONS"].map(|name| (name.to_owned(), "true".to_owned())));
+    variables
+}
+
+pub fn fixed_variables(contexts: &Contexts) -> Variables {
+    let mut variables = Variables::new();
     for context in ["github", "runner"] {
         // As on GitHub, a step has the token only if it asks for it.
-        for (name, value) in contexts[context].as_object().into_iter().flatten().filter(|(name, _)| *name != "token") {
+        for (name, value) in contexts[context]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| !matches!(name.as_str(), "token" | "repositoryUrl"))
+        {
             if let Some(text) = value.as_str() {
                 variables.insert(format!("{context}_{name}").to_uppercase(), text.to_owned());
             }

@@ -26,6 +26,8 @@ pub struct Toolchain {
 pub struct Environment {
     /// The worker's or the image's, with Lockstep's defaults.
     pub host: Variables,
+    /// `GITHUB_*` and `RUNNER_*`, which as on GitHub nothing can set otherwise.
+    pub fixed: Variables,
     /// `env:` of the container.
     pub container: Variables,
     /// `env:` of the workflow and the job.
@@ -67,7 +69,7 @@ impl Environment {
         let weakest_first: Vec<_> = [&self.host, &self.container, &self.job, &self.exported]
             .into_iter()
             .chain(&of_toolchains)
-            .chain([step])
+            .chain([step, &self.fixed])
             .collect();
         let mut variables: BTreeMap<_, _> =
             weakest_first.iter().copied().flatten().map(|(name, value)| (name.clone(), value.clone())).collect();

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use lockstep_protocol::{Assignment, Ending, Lease, Report};
+use lockstep_workflow::unknown;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -109,10 +110,10 @@ async fn execute(
 ) -> Result<Report> {
     let (log, output) = Log::open(directory, assignment.max_log_bytes, machine.account, halt.clone())?;
     let upload = AbortOnDropHandle::new(tokio::spawn(log.clone().upload(lease.clone(), machine.config.log_interval)));
-    if !lockstep_workflow::unknown::is_dry_run(&assignment.contexts) {
+    if !unknown::is_dry_run(&assignment.contexts) {
         log.say(&format!("Job {}, attempt {}, on worker {}", assignment.name, assignment.attempt, machine.config.name));
     }
-    assignment.spec.doubt.iter().for_each(|doubt| log.say(&format!("Whether this job runs is unknown: {doubt}")));
+    assignment.spec.doubt.iter().for_each(|doubt| log.say(&format!("{}: {doubt}", unknown::JOB_IN_DOUBT)));
 
     // An image can take long to pull.
     let (deadline, mut halts) = (Instant::now() + assignment.spec.timeout, halt.0.subscribe());

@@ -6,7 +6,7 @@ use lockstep_results::{StepResults, TestResult};
 use super::Log;
 
 pub fn redact(report: &mut Report, log: &Log) {
-    // Publications and caches are files and their names, which a job makes public on purpose.
+    // The actions refuse a secret in what they put into publications and caches.
     let Report { ending, steps, outputs, tests, publications: _, caches: _, models: _, headers: _ } = report;
     let mut dropped = Vec::new();
     log.with_masks(|masks| {

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use lockstep_workflow::{parse_command_file, unknown};
+use lockstep_workflow::{parse_command_file, shell_command, unknown};
 
 use super::{Job, StepError, StepResult, fail};
 use crate::sandbox::{Exit, Process};
 
 const COMMAND_FILES: [&str; 5] = ["GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
+const MAX_VARIABLE_BYTES: usize = (128 << 10) - 1;
 /// As on GitHub.
 const MAX_SUMMARY_BYTES: usize = 1 << 20;
 /// Of all of a job's steps.
@@ -74,6 +75,9 @@ impl Job<'_> {
 
     async fn start(&mut self, words: &[String], directory: PathBuf) -> StepResult<Exit> {
         let variables = self.environment.for_step(&self.step.variables);
+        if let Some((name, _)) = variables.iter().find(|(name, value)| name.len() + value.len() >= MAX_VARIABLE_BYTES) {
+            return fail(format!("the variable {name} is past Linux's limit of 128 KiB; pass it in a file"));
+        }
         let process = Process { program: words[0].clone(), arguments: words[1..].to_vec(), variables, directory };
         Ok(self.sandbox.run(process).await?)
     }
@@ -85,7 +89,7 @@ impl Job<'_> {
             self.log.say(&format!("  in {}", directory.display()));
         }
         for (name, value) in self.environment.for_step(&self.step.variables) {
-            if self.environment.host.get(&name) != Some(&value) {
+            if self.environment.host.get(&name) != Some(&value) && !self.environment.fixed.contains_key(&name) {
                 self.log.say(&format!("  {name}={}", value.replace('\n', "\\n")));
             }
         }
@@ -147,21 +151,7 @@ impl Job<'_> {
 
 /// Never empty.
 fn command_line(shell: Option<&str>, file: &str) -> StepResult<Vec<String>> {
-    let template = match shell.map(str::to_lowercase).as_deref() {
-        None => "bash -e {0}",
-        Some("bash") => "bash --noprofile --norc -e -o pipefail {0}",
-        Some("sh") => "sh -e {0}",
-        Some("python") => "python {0}",
-        Some("pwsh") => "pwsh -command \". '{0}'\"",
-        Some(_) => shell.unwrap_or_default(),
-    };
-    let words =
-        shlex::split(template).filter(|words| words.iter().any(|word| word.contains("{0}"))).ok_or_else(|| {
-            StepError::Failed(format!(
-                "the shell {template:?} is unknown; use bash, sh, python, pwsh, or a command with {{0}} in it"
-            ))
-        })?;
-    Ok(words.iter().map(|word| word.replace("{0}", file)).collect())
+    Ok(shell_command(shell).or_else(fail)?.iter().map(|word| word.replace("{0}", file)).collect())
 }
 
 fn check(exit: Exit, program: &str) -> StepResult {

@@ -10,7 +10,7 @@ use lockstep_workflow::{Action, Contexts, JobSpec, Scope, Status, Step, unknown}
 use serde_json::json;
 
 use super::agenda::{Agenda, Item, items};
-use super::contexts::{describe_machine, host_variables};
+use super::contexts::{describe_machine, fixed_variables, host_variables};
 use super::environment::Environment;
 use super::{Job, Log, Space, StepResult, fail, persistent};
 use crate::actions;
@@ -39,6 +39,7 @@ pub async fn set_up<'a>(
     describe_machine(&mut contexts, machine, &space)?;
     let mut environment = Environment {
         job: assignment.spec.env(&Scope::new(&contexts))?,
+        fixed: fixed_variables(&contexts),
         dropped: assignment.drop_directories.clone(),
         ..Environment::default()
     };
@@ -65,7 +66,7 @@ pub async fn set_up<'a>(
             start_sandbox(machine, &space, &log, output).await?
         }
     };
-    environment.host = host_variables(&contexts, machine, &space, container.as_ref().map(|it| &it.image.variables));
+    environment.host = host_variables(machine, &space, container.as_ref().map(|it| &it.image.variables));
     environment.container = container.as_ref().map(|container| container.variables.clone()).unwrap_or_default();
 
     let mut agenda = Agenda { own: items(std::mem::take(&mut assignment.spec.steps), &[]), ..Agenda::default() };
@@ -94,6 +95,7 @@ pub async fn set_up<'a>(
         step,
         devices,
         agenda,
+        has_files: false,
         actions,
         contexts,
         status,

@@ -33,6 +33,8 @@ pub struct Job<'a> {
     pub step: CurrentStep,
     pub devices: Devices,
     pub agenda: Agenda,
+    /// In a dry run, a built-in action would have put files into the workspace.
+    pub has_files: bool,
     pub(super) actions: Actions,
     pub(super) contexts: Contexts,
     /// Inside a composite action, the action's own.

@@ -176,6 +176,12 @@ impl Job<'_> {
         }
         let runs = if self.is_beside_the_point(step) { Some(false) } else { step.condition.decide(&self.scope())? };
         if runs == Some(false) {
+            if self.is_dry_run() && self.environment.has_unknown_exports && step.condition.reads("env") {
+                let condition = step.condition.source().trim();
+                self.log
+                    .say(&format!("== {name}\nIt is skipped, unless an earlier step sets what `{condition}` reads"));
+                self.step.is_in_doubt = true;
+            }
             return Ok(StepOutcome::Skipped);
         }
         self.log.say(&format!("== {name}"));

@@ -125,6 +125,18 @@ impl Expression {
 }
 
 impl Term {
+    /// A context and the names after it, if that is all that this is.
+    pub fn path(&self) -> Option<Vec<&str>> {
+        match self {
+            Self::Context(name) => Some(vec![name]),
+            Self::Index(target, key) => {
+                let Self::Literal(Json::String(name)) = &**key else { return None };
+                target.path().map(|path| [path, vec![name]].concat())
+            }
+            _ => None,
+        }
+    }
+
     fn operands(&self) -> Vec<&Term> {
         match self {
             Self::Number(_) | Self::Literal(_) | Self::Context(_) => Vec::new(),

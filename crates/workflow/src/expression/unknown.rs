@@ -10,6 +10,9 @@ const MARK: &str = "\u{2063}";
 /// A context that no expression can name. A run that has it is a dry run.
 const DRY_RUN: &str = "dry run";
 
+/// How the transcript starts of a job that may not run.
+pub const JOB_IN_DOUBT: &str = "Whether this job runs is unknown";
+
 pub fn begin_dry_run(contexts: &mut Contexts) {
     contexts.insert(DRY_RUN.to_owned(), Json::Null);
 }

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::place::Place;
 use super::reader::{Entry, Reader};
 use crate::data::{Data, is_insertion};
-use crate::diagnostic::{Located, Position, unknown};
+use crate::diagnostic::{Located, Position};
 use crate::expression::Term;
 use crate::template::{OPENING, Opening, SyntaxError};
 use crate::yaml::{Content, Node};
@@ -117,27 +117,10 @@ impl Reader<'_> {
                 self.unsupported(self.locate(node, opening), message);
             }
         }
-        for (opening, message) in self.strays(&template) {
-            self.warn(self.locate(node, opening), format!("this is always empty: {message}"));
+        for (opening, message) in self.names.strays(&template) {
+            self.warn(self.locate(node, opening), format!("this is always empty here: {message}"));
         }
         Located { at: node.at, value: template }
-    }
-
-    /// The names that it looks up in vain. GitHub lets them pass as null.
-    fn strays(&self, template: &Template) -> Vec<(Opening, String)> {
-        let names = &self.names;
-        let contexts =
-            [("inputs", "input", &names.inputs), ("needs", "need", &names.needs), ("steps", "step", &names.steps)];
-        let mut strays = Vec::new();
-        for (context, kind, known) in contexts.into_iter().filter(|_| !template.is_constant()) {
-            let Some(known) = known else { continue };
-            for (opening, name) in template.properties(context) {
-                if !known.iter().any(|it| it.eq_ignore_ascii_case(name)) {
-                    strays.push((opening, unknown(kind, name, &Vec::from_iter(known.iter().map(String::as_str)))));
-                }
-            }
-        }
-        strays
     }
 
     /// Quoting and folding move a scalar's characters about, but keep its `${{` in order.

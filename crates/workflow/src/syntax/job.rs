@@ -26,6 +26,10 @@ impl Reader<'_> {
             return Vec::new();
         }
         let keys: Vec<&str> = entries.iter().map(|entry| entry.key.as_str()).collect();
+        for entry in entries.iter().filter(|entry| entry.value.child("steps").is_some()) {
+            let outputs = entry.value.child("outputs").map_or(Some(Vec::new()), Node::keys);
+            self.names.outputs.extend(outputs.map(|outputs| (entry.key.to_lowercase(), outputs)));
+        }
         let read = |entry| {
             let ((job, needs_at), unsupported) = self.isolated(|reader| reader.job(entry, &keys, defaults));
             (Job { unsupported: self.first_unsupported.clone().or(unsupported), ..job }, needs_at)
@@ -45,6 +49,10 @@ impl Reader<'_> {
         let indices = needs.map(|needs| self.needs(needs, keys)).unwrap_or_default();
         let names = indices.iter().map(|&index| keys[index].to_owned());
         (self.names.needs, self.names.steps) = ((self.errors.len() == errors_before).then(|| names.collect()), None);
+        let matrix = fields.get("strategy").and_then(|strategy| strategy.child("matrix"));
+        let includes = matrix.and_then(|matrix| matrix.child("include")).map(Node::one_or_many).unwrap_or_default();
+        let axes: Option<Vec<_>> = matrix.into_iter().chain(includes).map(Node::keys).collect();
+        self.names.matrix = axes.unwrap_or_default().concat();
         self.sections(&fields, sections::JOB);
         let body = match fields.entry("uses") {
             Some(_) => Job { call: self.call(&fields), ..Job::default() },

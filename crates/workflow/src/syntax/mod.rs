@@ -10,6 +10,7 @@ mod place;
 mod reader;
 mod sections;
 mod step;
+mod strays;
 
 use std::path::Path;
 
@@ -25,7 +26,7 @@ const KEYS: &[&str] =
 
 type Parsed<T> = Result<T, Vec<Diagnostic>>;
 
-/// Reads the workflow in `bytes`, or gives its errors in the order of the file. `path` is for names and messages.
+/// Reads the workflow in `bytes`, or gives its errors and then its warnings. `path` is for names and messages.
 /// One that calls others has to come from a [`crate::Library`].
 pub fn parse(path: &str, bytes: &[u8]) -> Parsed<Workflow> {
     parse_workflow(&Reference::local(path), bytes)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::strays::Names;
 use crate::diagnostic::{Diagnostic, Position, Problem, Severity, describe, quote, unknown};
 use crate::expression::Value;
 use crate::template::OPENING;
@@ -23,14 +24,6 @@ pub(super) struct Reader<'a> {
     pub revision: Option<Revision>,
     pub names: Names,
     pub outline: Outline,
-}
-
-/// The keys that contexts have at the place being read, as far as they are known.
-#[derive(Default)]
-pub(super) struct Names {
-    pub inputs: Option<Vec<String>>,
-    pub needs: Option<Vec<String>>,
-    pub steps: Option<Vec<String>>,
 }
 
 pub(super) struct Entry<'n> {
@@ -92,13 +85,13 @@ impl<'a> Reader<'a> {
         self.source.match_indices(needle).map(position).collect()
     }
 
-    /// The warnings, or the errors if there are any.
+    /// The warnings, after the errors if there are any.
     pub fn finish(&self) -> Result<Vec<Diagnostic>, Vec<Diagnostic>> {
         let describe = |severity, problems| describe(severity, self.path, self.source, problems);
         if self.errors.is_empty() {
             Ok(describe(Severity::Warning, &self.warnings))
         } else {
-            Err(describe(Severity::Error, &self.errors))
+            Err([describe(Severity::Error, &self.errors), describe(Severity::Warning, &self.warnings)].concat())
         }
     }
 

@@ -118,8 +118,13 @@ impl Reader<'_> {
     }
 
     fn run_settings(&mut self, fields: &Fields, place: Place) -> Defaults {
-        let mut read = |key| fields.get(key).map(|node| self.template(node, place).value);
-        Defaults { shell: read("shell"), working_directory: read("working-directory") }
+        let [shell, directory] = ["shell", "working-directory"].map(|key| Some(self.template(fields.get(key)?, place)));
+        if let Some(shell) = shell.as_ref().filter(|shell| shell.value.is_constant())
+            && let Err(message) = crate::shell_command(Some(shell.value.source()))
+        {
+            self.warn(shell.at, message);
+        }
+        Defaults { shell: shell.map(|it| it.value), working_directory: directory.map(|it| it.value) }
     }
 
     fn uses(&mut self, fields: &Fields, uses: &Node) -> (String, Option<Action>) {

@@ -108,7 +108,7 @@ jobs:
     let workflow = workflow(source);
     assert_eq!(workflow.name, "ci");
     assert_eq!(Vec::from_iter(workflow.warnings.iter().map(|warning| warning.line)), [1, 2, 6, 7, 7]);
-    assert_says(&workflow.warnings[4], "this is always empty: unknown step `frist`; did you mean `first`?");
+    assert_says(&workflow.warnings[4], "this is always empty here: unknown step `frist`; did you mean `first`?");
     assert_eq!(spec(&first_jobs(source)[0]).steps.len(), 2);
 }
 
@@ -118,4 +118,23 @@ fn brackets_and_quotes_may_end_as_far_left_as_their_key() {
         "on: push\njobs:\n  a:\n    strategy:\n      matrix:\n        n: [\n        1,\n        0x2,\n        ]
     name: \"two\n    lines\"\n    runs-on: linux\n    steps: [run: make]";
     assert_eq!(Vec::from_iter(first_jobs(source).into_iter().map(|job| job.name)), ["two lines (1)", "two lines (2)"]);
+}
+
+#[test]
+fn a_name_that_is_looked_up_in_vain_is_a_warning_even_beside_an_error() {
+    for (expression, warning) in [
+        ("matrix.oss", "did you mean `os`?"),
+        ("needs.a.outputs.verison", "did you mean `version`?"),
+        ("needs.a.output.version", "did you mean `outputs`?"),
+        ("github.event_nam", "did you mean `event_name`?"),
+        ("job.container.id", "unknown key `container`"),
+    ] {
+        let source = format!(
+            "on: push\njobs:\n  a: {{ {RUNS}, outputs: {{ version: 1 }}, nonsense: 1 }}
+  b: {{ needs: a, runs-on: a, strategy: {{ matrix: {{ os: [a] }} }}, steps: [run: '${{{{ {expression} || matrix.spare }}}}'] }}"
+        );
+        let said = parse("ci.yml", source.as_bytes()).unwrap_err();
+        assert_eq!(said.len(), 2, "{said:?}");
+        assert_says(&said[1], warning);
+    }
 }

@@ -13,7 +13,7 @@ mod unknowns;
 
 use std::collections::BTreeMap;
 
-use lockstep_workflow::{Contexts, JobSpec, Plan, Planned, Scope, Workflow, parse};
+use lockstep_workflow::{Contexts, JobSpec, Plan, Planned, Scope, Severity, Workflow, parse};
 use serde_json::{Value, json};
 
 /// The least that a job needs, for a flow mapping.
@@ -24,7 +24,12 @@ fn workflow(source: &str) -> Workflow {
 }
 
 fn errors(source: impl AsRef<[u8]>) -> Vec<String> {
-    parse("ci.yml", source.as_ref()).unwrap_err().iter().map(ToString::to_string).collect()
+    parse("ci.yml", source.as_ref())
+        .unwrap_err()
+        .iter()
+        .filter(|it| it.severity == Severity::Error)
+        .map(ToString::to_string)
+        .collect()
 }
 
 /// A workflow whose one job, `build`, has `keys` on the third line.

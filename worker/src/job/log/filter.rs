@@ -140,12 +140,28 @@ mod tests {
         String::from_utf8(filter.sink.out).unwrap()
     }
 
+    #[test]
+    fn a_secret_is_masked_as_common_tools_spell_it() {
+        for printed in [
+            "p%C3%A4%20%3C%27%21%2F~%250Az",
+            "p%C3%A4+%3C%27%21/~%250Az",
+            "p%C3%A4%20%3C'!%2F~%250Az",
+            "p\\u00e4 <'!/~%0Az",
+            "pä &lt;&#x27;!/~%0Az",
+            "pä <'\\''!/~%0Az",
+        ] {
+            assert_eq!(filtered("pä <'!/~%0Az", printed, 3), "***");
+        }
+        assert_eq!(filtered("pä <'!/~%0Az", "::error::pä <'!/~%0Az", 3), "##[error]***\n***\n");
+        assert_eq!(filtered("", "10%\r::add-mask::one1\r\n##[add-mask]two2\none1 two2", 3), "10%\r*** ***");
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
         fn where_output_is_cut_changes_nothing(
-            text in "(abab|ab|a|b|c| |\n|\r\n|:|::|::group::|::add-mask::cabc\n|::stop-commands::a\n|::a::\n){0,40}",
+            text in "(abab|ab|a|b|c| |\n|\r\n|:|::|\r|##\\[group\\]|::group::|::add-mask::cabc\n|::stop-commands::a\n|::a::\n){0,40}",
             piece in 1..9_usize,
         ) {
             let whole = filtered("ababa", &text, usize::MAX);

@@ -7,8 +7,8 @@ use std::ops::Range;
 use aho_corasick::Anchored;
 use aho_corasick::automaton::{Automaton, StateID};
 use aho_corasick::nfa::contiguous::NFA;
-use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
-use lockstep_protocol::MIN_MASKED_BYTES;
+
+use super::spellings::spellings;
 
 const STARS: &[u8] = b"***";
 const MAX_SECRETS: usize = 1000;
@@ -95,23 +95,6 @@ impl Masks {
             *text = String::from_utf8_lossy(&out).into_owned();
         }
     }
-}
-
-/// The secret, each of its lines, and its usual encodings, all without line breaks.
-fn spellings(secret: &str) -> Vec<String> {
-    let trimmed = secret.trim();
-    let mut all = Vec::from_iter(trimmed.lines().map(|line| line.trim().to_owned()));
-    let quoted = serde_json::Value::from(trimmed).to_string();
-    all.extend([quoted[1..quoted.len() - 1].to_owned(), form_urlencoded::byte_serialize(trimmed.as_bytes()).collect()]);
-    // It may start at any of the three places in a group. The characters that it shares with its neighbours vary.
-    for offset in 0..3_usize {
-        let shifted = [&[0; 2][..offset], trimmed.as_bytes()].concat();
-        let own = (offset * 8).div_ceil(6)..shifted.len() * 8 / 6;
-        let encoded = [BASE64_STANDARD_NO_PAD.encode(&shifted), BASE64_URL_SAFE_NO_PAD.encode(&shifted)];
-        all.extend(encoded.iter().filter_map(|text| Some(text.get(own.clone())?.to_owned())));
-    }
-    all.retain(|spelling| spelling.len() >= MIN_MASKED_BYTES);
-    all.into_iter().chain([trimmed.to_owned()]).map(|spelling| spelling.replace(['\r', '\n'], "")).collect()
 }
 
 /// Places are counted in bytes other than line breaks.

@@ -3,6 +3,7 @@
 mod commands;
 mod filter;
 mod masks;
+mod spellings;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -113,6 +114,12 @@ impl Log {
         if !masks.is_empty() {
             work(masks);
         }
+    }
+
+    pub fn has_secret(&self, text: &str) -> bool {
+        let mut has_one = false;
+        self.with_masks(|masks| has_one = masks.hide(&mut text.to_owned()));
+        has_one
     }
 
     /// The start of a text. It is masked before it is cut, or the cut could leave a secret's first half.

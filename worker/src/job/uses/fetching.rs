@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use lockstep_protocol::{PinnedCommit, Source};
-use lockstep_workflow::{Action, Reference, Step, parse_action};
+use lockstep_workflow::{Action, Reference, Severity, Step, parse_action};
 
 use super::{Home, Loaded};
 use crate::job::{Job, StepError, StepResult, fail};
@@ -22,15 +22,25 @@ impl Job<'_> {
         }
         let root = if *is_in_workspace { self.space.workspace.clone() } else { self.unpack(&action).await? };
 
-        for file in action.action_files() {
+        let is_out_of_reach =
+            self.is_dry_run() && *is_in_workspace && !self.environment.has_unknown_exports && !self.has_files;
+        for file in action.action_files().into_iter().filter(|_| !is_out_of_reach) {
             let Some(text) = self.read_definition(&root, &file.path).await? else { continue };
             let definition = parse_action(&file.to_string(), text.as_bytes()).or_else(|errors| {
-                fail(Vec::from_iter(errors.iter().map(|error| format!("{error}\n{}", error.excerpt()))).join("\n"))
+                fail(
+                    Vec::from_iter(
+                        errors
+                            .iter()
+                            .filter(|it| it.severity == Severity::Error)
+                            .map(|error| format!("{error}\n{}", error.excerpt())),
+                    )
+                    .join("\n"),
+                )
             })?;
             let directory = path_clean::clean(root.join(&action.path));
             return Ok(Some(Loaded { home: Home { directory, revision: action.revision }, definition, name }));
         }
-        if self.is_dry_run() {
+        if self.is_dry_run() && !is_out_of_reach {
             self.log.say(&format!("The commit has no {name}. If an earlier step makes it, what it starts is unknown."));
             return Ok(None);
         }

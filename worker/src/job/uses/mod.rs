@@ -82,8 +82,8 @@ impl Job<'_> {
             self.contexts["github"][key] = json!(value.as_deref().unwrap_or_default());
             let variable = format!("GITHUB_{}", key.to_uppercase());
             match value {
-                Some(value) => self.environment.host.insert(variable, value),
-                None => self.environment.host.shift_remove(&variable),
+                Some(value) => self.environment.fixed.insert(variable, value),
+                None => self.environment.fixed.shift_remove(&variable),
             };
         }
     }
