@@ -6,7 +6,7 @@ CREATE TABLE deliveries (
     id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     guid        TEXT NOT NULL UNIQUE,
     event       TEXT NOT NULL,
-    lane        BIGINT NOT NULL, -- GitHub's id of the repository
+    lane        BIGINT NOT NULL, -- GitHub's id of the repository, or 0
     payload     BYTEA NOT NULL,  -- packed
     received_at BIGINT NOT NULL,
     due_at      BIGINT,          -- null once processed or given up
@@ -23,7 +23,25 @@ CREATE TABLE repositories (
     private        BIGINT NOT NULL,
     installation   BIGINT,               -- null if it is not on GitHub
     url            TEXT NOT NULL,        -- for git
-    web_url        TEXT
+    web_url        TEXT,
+    first_seen_at  BIGINT NOT NULL,
+    detached       BIGINT NOT NULL DEFAULT 0 -- the App is suspended there, or gone
+);
+
+-- Up to when GitHub's list of deliveries has been compared with ours. It has one row.
+CREATE TABLE recovery (
+    id         BIGINT PRIMARY KEY,
+    checked_at BIGINT NOT NULL
+);
+
+-- Who made each commit a pull request's head.
+CREATE TABLE pushes (
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    pull          BIGINT NOT NULL,
+    head_sha      TEXT NOT NULL,
+    pusher        TEXT NOT NULL,
+    before_sha    TEXT,
+    PRIMARY KEY (repository_id, pull, head_sha)
 );
 
 CREATE TABLE runs (
@@ -43,6 +61,8 @@ CREATE TABLE runs (
     warnings      TEXT NOT NULL,             -- JSON
     last_release  TEXT NOT NULL,             -- JSON
     trusted       BIGINT NOT NULL,
+    unapproved    TEXT NOT NULL,             -- JSON: the commits for which it has no jobs
+    pairing       TEXT NOT NULL,             -- JSON: the pull requests that it depends on
     retired_at    BIGINT,                    -- when a newer run, or the closing of its PR, ended its say
     review_at     BIGINT,                    -- when a decision that its answer rests on runs out
     cancelled     TEXT,                      -- why
@@ -54,6 +74,7 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_head ON runs (repository_id, head_sha);
 CREATE INDEX runs_by_pull ON runs (repository_id, pull);
 CREATE INDEX runs_to_review ON runs (review_at) WHERE review_at IS NOT NULL;
+CREATE INDEX runs_of_open_pulls ON runs (repository_id) WHERE retired_at IS NULL AND event = 'pull_request';
 CREATE INDEX runs_by_ref ON runs (repository_id, git_ref);
 
 CREATE TABLE pipelines (
@@ -74,6 +95,7 @@ CREATE TABLE jobs (
     state      TEXT NOT NULL,
     conclusion TEXT,
     message    TEXT,                      -- why it did not succeed, or why it is being cancelled
+    replaced   BIGINT NOT NULL DEFAULT 0, -- it was run again as another job
     explained  BIGINT NOT NULL DEFAULT 0, -- its findings account for all of its failure
     outputs    TEXT NOT NULL DEFAULT '{}' -- JSON
 );
@@ -274,6 +296,7 @@ CREATE TABLE findings (
     blocking    BIGINT NOT NULL,
     fingerprint TEXT NOT NULL,
     finding     TEXT NOT NULL, -- JSON: all of it
+    shared      BIGINT NOT NULL DEFAULT 0, -- more than one job has come upon it
     created_at  BIGINT NOT NULL,
     UNIQUE (run_id, fingerprint)
 );
@@ -310,7 +333,7 @@ CREATE TABLE decisions (
     pull          BIGINT NOT NULL,
     branch        TEXT NOT NULL,               -- the PR's base
     run_id        BIGINT REFERENCES runs (id), -- the PR's newest run
-    comment_id    BIGINT NOT NULL,
+    comment_id    BIGINT NOT NULL,             -- negative for a click on a check
     actor         TEXT NOT NULL,
     reason        TEXT NOT NULL,
     head_sha      TEXT NOT NULL,

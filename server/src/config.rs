@@ -66,6 +66,9 @@ pub struct Pool {
     /// Whether each worker keeps a directory for this pool from job to job.
     #[serde(default)]
     pub persistent: bool,
+    /// Whether it runs the commits of outsiders, once those are approved.
+    #[serde(default)]
+    pub outsiders: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -98,6 +101,12 @@ pub struct Timing {
     /// How often the space of expired toolchains, artifacts and caches is freed.
     #[serde(with = "humantime_serde")]
     pub collect: Duration,
+    /// How often missed webhooks are asked for, and runs compared with the open pull requests.
+    #[serde(with = "humantime_serde")]
+    pub reconcile: Duration,
+    /// For this long after a push, an approval has to name its commit: its writer may have read the one before.
+    #[serde(with = "humantime_serde")]
+    pub reading: Duration,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -126,6 +135,8 @@ impl Default for Timing {
             last_retry: Duration::from_mins(5),
             sweep: Duration::from_secs(5),
             collect: Duration::from_hours(1),
+            reconcile: Duration::from_mins(10),
+            reading: Duration::from_hours(1),
         }
     }
 }
@@ -208,6 +219,7 @@ impl Config {
             ("lease", timing.lease),
             ("sweep", timing.sweep),
             ("collect", timing.collect),
+            ("reconcile", timing.reconcile),
             ("first_retry", timing.first_retry),
         ] {
             ensure!(!interval.is_zero(), "timing.{key} is zero; give a duration such as \"5s\"");

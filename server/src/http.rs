@@ -21,7 +21,8 @@ pub type HttpResult<T> = Result<T, HttpError>;
 
 pub fn router(service: Arc<Service>) -> Router {
     let api = queue::routes().merge(logs::routes()).merge(trees::routes()).merge(source::routes());
-    let api = api.merge(credentials::routes()).merge(pins::routes()).merge(planner::routes());
+    let api =
+        api.merge(credentials::routes()).merge(pins::routes()).merge(planner::routes()).merge(crate::trust::routes());
     let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
     Router::new()
         .nest(

@@ -28,10 +28,11 @@ mod step_summary;
 mod toolchains;
 mod trees;
 mod triage;
+mod trust;
 
 pub use config::{Config, Dispatcher, GithubConfig, Limits, Pool, Timing};
 pub use credentials::SecretScope;
-pub use planner::{Cause, GroupTrigger, PullTrigger, RunRequest, Trigger};
+pub use planner::{Cause, GroupTrigger, Pairing, PullTrigger, RunRequest, Trigger};
 pub use policy::{Policy, Team};
 pub use repositories::Origin;
 pub use server::Server;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use lockstep_protocol::RepositoryId;
 
-use crate::database::{Connection, Database, Flag, Write};
+use crate::database::{Connection, Database, Flag, Millis, Write};
 use crate::http::{HttpError, HttpResult};
 
 /// A repository as an event describes it.
@@ -34,9 +34,15 @@ pub struct Repository {
     #[sqlx(try_from = "Flag")]
     pub private: bool,
     pub installation: Option<i64>,
+    pub first_seen_at: Millis,
 }
 
 impl Repository {
+    /// GitHub's own id for it, or else 0.
+    pub fn github_id(&self) -> i64 {
+        self.key.strip_prefix("github:").and_then(|id| id.parse().ok()).unwrap_or_default()
+    }
+
     pub fn origin(&self) -> Origin {
         let Self { key, name, url, web_url, default_branch, private, installation, .. } = self.clone();
         Origin { key, name, url, web_url, default_branch, private, installation }
@@ -71,8 +77,8 @@ pub async fn register(database: &Database, origin: &Origin) -> Result<Repository
     }
     let mut write = database.write().await?;
     let repository = sqlx::query_as(
-        "INSERT INTO repositories (origin, name, private, installation, default_branch, web_url, url)
-         VALUES ($1, $2, $3, $4, $5, $6, $7)
+        "INSERT INTO repositories (origin, name, private, installation, default_branch, web_url, url, first_seen_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
          ON CONFLICT (origin) DO UPDATE SET name = $2, private = $3, installation = $4, default_branch = $5, web_url = $6, url = $7
          RETURNING *",
     )
@@ -83,6 +89,7 @@ pub async fn register(database: &Database, origin: &Origin) -> Result<Repository
     .bind(&origin.default_branch)
     .bind(&origin.web_url)
     .bind(&origin.url)
+    .bind(Millis::now())
     .fetch_one(&mut *write)
     .await?;
     write.commit().await?;

@@ -8,6 +8,7 @@ use lockstep_protocol::{Conclusion, EventKind, RepositoryId, RunId, Sha};
 
 use crate::abi::Release;
 use crate::database::{Connection, Flag, Json, Millis, Write, plain};
+use crate::planner::Pairing;
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Run {
@@ -42,6 +43,9 @@ pub struct About {
     /// Whether its results may teach the history: whoever wrote its code has write access.
     #[sqlx(try_from = "Flag")]
     pub trusted: bool,
+    /// The commits that a gatekeeper has to approve before it has any job.
+    pub unapproved: Json<Vec<Sha>>,
+    pub pairing: Json<Pairing>,
     pub problems: Json<Vec<String>>,
     pub warnings: Json<Vec<String>>,
 }
@@ -50,6 +54,10 @@ impl Run {
     /// Whether this is the run that speaks for a PR with that head and base.
     pub fn tests(&self, head: &Sha, base_branch: &str) -> bool {
         self.retired_at.is_none() && self.about.head_sha == *head && self.about.branch == base_branch
+    }
+
+    pub fn depends_on(&self, repository: &str, pull: i64) -> bool {
+        self.about.pairing.dependencies.iter().any(|it| it.repository == repository && it.pull == pull)
     }
 }
 
@@ -72,8 +80,8 @@ pub async fn lock(write: &mut Write, id: RunId) -> Result<LockedRun> {
 pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, about: &About) -> Result<LockedRun> {
     let insert = sqlx::query_as(
         "INSERT INTO runs (repository_id, request_key, event, pull, branch, title, author, head_sha, base_sha,
-                           commit_sha, problems, warnings, created_at, git_ref, last_release, trusted)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) RETURNING *",
+                           commit_sha, problems, warnings, created_at, git_ref, last_release, trusted, unapproved, pairing)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18) RETURNING *",
     )
     .bind(repository)
     .bind(key)
@@ -90,7 +98,9 @@ pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, abou
     .bind(Millis::now())
     .bind(plain(&about.git_ref))
     .bind(&about.release)
-    .bind(Flag::from(about.trusted));
+    .bind(Flag::from(about.trusted))
+    .bind(&about.unapproved)
+    .bind(&about.pairing);
     Ok(LockedRun(insert.fetch_one(&mut **write).await?))
 }
 
@@ -106,6 +116,21 @@ impl LockedRun {
         let update = sqlx::query("UPDATE runs SET title = $2 WHERE id = $1").bind(self.id).bind(plain(&title));
         update.execute(&mut **write).await?;
         self.0.about.title = title;
+        Ok(())
+    }
+
+    pub async fn set_pairing(&mut self, write: &mut Write, pairing: Pairing) -> Result<()> {
+        self.0.about.pairing = Json(pairing);
+        let update = sqlx::query("UPDATE runs SET pairing = $2 WHERE id = $1").bind(self.id).bind(&self.about.pairing);
+        update.execute(&mut **write).await?;
+        Ok(())
+    }
+
+    /// Makes it a run that is under way again.
+    pub async fn reopen(&mut self, write: &mut Write) -> Result<()> {
+        let update = sqlx::query("UPDATE runs SET cancelled = NULL, conclusion = NULL, ended_at = NULL WHERE id = $1");
+        update.bind(self.id).execute(&mut **write).await?;
+        (self.0.cancelled, self.0.conclusion, self.0.ended_at) = (None, None, None);
         Ok(())
     }
 
@@ -164,6 +189,37 @@ pub async fn latest_of_ref(
     let select =
         sqlx::query_as("SELECT * FROM runs WHERE repository_id = $1 AND git_ref = $2 ORDER BY id DESC LIMIT 1");
     Ok(select.bind(repository).bind(plain(git_ref)).fetch_optional(connection).await?)
+}
+
+/// Newest first.
+pub async fn of_pull(connection: &mut Connection, repository: RepositoryId, pull: i64) -> Result<Vec<Run>> {
+    let select = sqlx::query_as(
+        "SELECT * FROM runs WHERE repository_id = $1 AND pull = $2 AND event = 'pull_request' ORDER BY id DESC",
+    );
+    Ok(select.bind(repository).bind(pull).fetch_all(connection).await?)
+}
+
+/// Those that speak for a pull request.
+pub async fn of_open_pulls(connection: &mut Connection, repository: RepositoryId) -> Result<Vec<Run>> {
+    let select =
+        sqlx::query_as("SELECT * FROM runs WHERE repository_id = $1 AND retired_at IS NULL AND event = 'pull_request'");
+    Ok(select.bind(repository).fetch_all(connection).await?)
+}
+
+/// Of those, in any repository, the ones that depend on another pull request.
+pub async fn paired(connection: &mut Connection) -> Result<Vec<Run>> {
+    let select =
+        sqlx::query_as("SELECT * FROM runs WHERE retired_at IS NULL AND event = 'pull_request' AND pairing <> $1");
+    Ok(select.bind(Json(Pairing::default())).fetch_all(connection).await?)
+}
+
+/// Of a commit's runs that still have a say, the newest for each event and ref.
+pub async fn newest_of_each_ref(connection: &mut Connection, repository: RepositoryId, head: &Sha) -> Result<Vec<Run>> {
+    let select = sqlx::query_as(
+        "SELECT * FROM runs WHERE retired_at IS NULL AND id IN (
+             SELECT MAX(id) FROM runs WHERE repository_id = $1 AND head_sha = $2 GROUP BY event, git_ref) ORDER BY id",
+    );
+    Ok(select.bind(repository).bind(head).fetch_all(connection).await?)
 }
 
 /// The runs of one kind of event on a commit, newest first.

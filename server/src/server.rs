@@ -92,7 +92,11 @@ impl Server {
         background.spawn(queue::usher(service.clone()));
         background.spawn(planner::keep_time(service.clone()));
         background.spawn(credentials::revoke_tokens(service.clone()));
-        let chores = futures_util::future::join(queue::reap(service.clone()), trees::collect(service.clone()));
+        let chores = futures_util::future::join3(
+            queue::reap(service.clone()),
+            trees::collect(service.clone()),
+            inbox::recover(service.clone()),
+        );
         let chores = service.stopping.clone().run_until_cancelled_owned(chores);
         background.spawn(async { _ = chores.await });
         // Nagle's algorithm would hold each small answer back for 40 ms.

@@ -47,6 +47,7 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
 
     let github = FakeGithub::start(Options::new(scratch.path().join("github"))).await?;
     let repository = github.create_repository(&sample.repository, Visibility::Public).await?;
+    repository.grant_write_access("author");
     let config = Config { listen: arguments.listen, ..install_app(&github, &sample, scratch.path())? };
     let work = async |server: &Server, client: &Client| {
         github.set_webhook_url(&format!("{}/webhooks/github", server.url()));
@@ -74,7 +75,7 @@ fn install_app(github: &FakeGithub, sample: &Sample, scratch: &Path) -> Result<C
     let webhook_secret = app.webhook_secret.into();
     config.github = Some(GithubConfig { api_url: github.api_url(), app_id: app.id, private_key_file, webhook_secret });
     let pool = |(name, labels): (&String, &Vec<String>)| {
-        (name.clone(), Pool { labels: labels.clone(), token: Secret::random(), persistent: false })
+        (name.clone(), Pool { labels: labels.clone(), token: Secret::random(), persistent: false, outsiders: true })
     };
     config.pools = sample.pools.iter().map(pool).collect();
     config.policy = vec![Policy {

@@ -99,6 +99,8 @@ impl Checkout {
             title,
             author: user(),
             is_from_fork: false,
+            unapproved: Vec::new(),
+            pairing: Default::default(),
         };
         self.request(Trigger::Pull(trigger), json!({ "action": "opened", "number": 1, "pull_request": pull }))
     }

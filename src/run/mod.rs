@@ -82,7 +82,7 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
     }];
     config.pools = BTreeMap::from([(
         "local".to_owned(),
-        Pool { labels: vec!["*".to_owned()], token: Secret::random(), persistent: true },
+        Pool { labels: vec!["*".to_owned()], token: Secret::random(), persistent: true, outsiders: false },
     )]);
     config.secrets = BTreeMap::from([("local".to_owned(), secrets(&arguments.secrets)?)]);
     let slots = std::thread::available_parallelism()?;

@@ -29,6 +29,7 @@ pub struct CheckRun {
     pub external_id: Option<String>,
     /// Each update adds to those before it.
     pub annotations: Vec<Annotation>,
+    pub actions: Vec<Action>,
     pub(crate) repository: u64,
     pub(crate) started_at: Timestamp,
     pub(crate) completed_at: Option<Timestamp>,
@@ -74,11 +75,11 @@ pub struct Annotation {
     raw_details: String,
 }
 
-#[derive(Deserialize)]
-struct Action {
-    label: String,
+#[derive(Clone, Debug, Deserialize)]
+pub struct Action {
+    pub label: String,
     description: String,
-    identifier: String,
+    pub(crate) identifier: String,
 }
 
 fn at_most(field: &str, size: usize, most: usize, unit: &str) -> Result<()> {
@@ -146,6 +147,7 @@ impl CheckWrite {
 
         run.name = self.name.unwrap_or(run.name);
         ensure!(!run.name.trim().is_empty(), "A check run needs a name");
+        run.actions = self.actions;
         run.details_url = self.details_url.or(run.details_url);
         run.external_id = self.external_id.or(run.external_id);
         run.started_at = self.started_at.unwrap_or(run.started_at);
@@ -170,6 +172,11 @@ impl Repository {
     pub async fn wait_for_check(&self, sha: &str, name: &str, until: impl Fn(&CheckRun) -> bool + Send) -> CheckRun {
         let found = move || self.check_runs(sha).into_iter().rfind(|run| run.name == name).filter(&until);
         self.github.wait_for(found).await
+    }
+
+    /// All of the repository's check runs, oldest first.
+    pub fn all_check_runs(&self) -> Vec<CheckRun> {
+        self.github.state().check_runs.iter().filter(|run| run.repository == self.id()).cloned().collect()
     }
 
     /// The latest run of each name, oldest first.

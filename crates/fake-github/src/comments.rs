@@ -16,6 +16,8 @@ pub struct Comment {
     /// The author's login.
     pub user: String,
     pub body: String,
+    /// The App's.
+    pub reactions: Vec<String>,
     pub(crate) author: Account,
     pub(crate) created_at: Timestamp,
     pub(crate) updated_at: Timestamp,
@@ -55,11 +57,25 @@ impl Pull {
         self.repository.github.wait_for(|| self.comments().into_iter().find(is_reply)).await
     }
 
+    /// Waits for the App's first reaction to the comment with that id.
+    pub async fn wait_for_reaction(&self, comment: u64) -> String {
+        let first = || self.comments().into_iter().find(|it| it.id == comment)?.reactions.into_iter().next();
+        self.repository.github.wait_for(first).await
+    }
+
     pub(crate) fn add_comment(&self, author: Account, body: &str) -> Result<(Comment, Webhook)> {
         check_body(body)?;
         let id = self.repository.github.state().next_id();
         let user = author.login.clone();
-        let comment = Comment { id, user, body: body.into(), author, created_at: now(), updated_at: now() };
+        let comment = Comment {
+            id,
+            user,
+            body: body.into(),
+            reactions: Vec::new(),
+            author,
+            created_at: now(),
+            updated_at: now(),
+        };
         self.change(|pull| pull.comments.push(comment.clone()));
         let event = self.comment_event("created", &comment, json!({}));
         Ok((comment, event))

@@ -1,5 +1,6 @@
 //! Failures on demand.
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::extract::Request;
@@ -7,6 +8,8 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, extract::State};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
 use crate::FakeGithub;
 use crate::rest::Refusal;
@@ -19,6 +22,8 @@ pub struct Fault {
     method: Option<String>,
     times: Option<usize>,
     after_effect: bool,
+    /// The share of the calls that it hits, and the dice that choose them.
+    chance: Option<(f64, Arc<Mutex<StdRng>>)>,
 }
 
 impl Fault {
@@ -34,7 +39,7 @@ impl Fault {
     }
 
     fn answering(answer: Refusal) -> Self {
-        Self { answer, path: None, method: None, times: None, after_effect: false }
+        Self { answer, path: None, method: None, times: None, after_effect: false, chance: None }
     }
 
     /// Only paths that contain this text. Git's are included, so `.on(".git/")` fails fetches and pushes.
@@ -50,6 +55,10 @@ impl Fault {
         Self { times: Some(times), ..self }
     }
 
+    pub fn by_chance(self, share: f64, seed: u64) -> Self {
+        Self { chance: Some((share, Arc::new(StdRng::seed_from_u64(seed).into()))), ..self }
+    }
+
     /// The call takes effect, but its answer is the error.
     pub fn after_effect(self) -> Self {
         Self { after_effect: true, ..self }
@@ -59,6 +68,8 @@ impl Fault {
         self.times != Some(0)
             && self.method.as_ref().is_none_or(|method| method == request.method().as_str())
             && self.path.as_ref().map_or(service == Service::Rest, |path| request.uri().path().contains(path))
+            && (self.chance.iter())
+                .all(|(share, dice)| dice.lock().unwrap_or_else(PoisonError::into_inner).random_bool(*share))
     }
 }
 

@@ -80,6 +80,8 @@ pub(crate) struct State {
     pub pulls: Vec<PullRecord>,
     pub check_runs: Vec<CheckRun>,
     pub tokens: HashMap<String, Grant>,
+    /// Installations, by their ids.
+    pub suspended: std::collections::HashSet<u64>,
     pub meters: Meters,
     pub faults: Faults,
     pub deliveries: Deliveries,

@@ -6,16 +6,19 @@
 
 mod accounts;
 mod app;
+mod buttons;
 mod checks;
 mod comments;
 mod faults;
 mod git;
 mod github;
+mod installations;
 mod limits;
 mod merge_queue;
 mod pages;
 mod payloads;
 mod pull;
+mod pull_details;
 mod pushes;
 mod repository;
 mod rest;
@@ -25,7 +28,7 @@ mod webhooks;
 
 pub use accounts::Membership;
 pub use app::App;
-pub use checks::{Annotation, CheckRun};
+pub use checks::{Action, Annotation, CheckRun};
 pub use comments::Comment;
 pub use faults::Fault;
 pub use git::Change;

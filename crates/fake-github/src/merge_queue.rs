@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::git::branch_ref;
-use crate::{Pull, Webhook};
+use crate::{Pull, Repository, Webhook};
 
 /// A pull request's merge, on top of its base or of the group ahead of it.
 pub struct MergeGroup {
@@ -50,11 +50,7 @@ impl MergeGroup {
     async fn event(&self, action: serde_json::Value) -> Result<Webhook> {
         let repository = &self.pull.repository;
         let commit = repository.git().commit_at(&self.head).await?.context("the group's commit is gone")?;
-        let person = |(name, email): &(String, String)| json!({ "name": name, "email": email });
-        let head_commit = json!({
-            "id": commit.id, "tree_id": commit.tree, "message": commit.message, "timestamp": commit.time,
-            "author": person(&commit.author), "committer": person(&commit.committer),
-        });
+        let head_commit = Repository::brief_commit_json(&commit);
         let group = json!({
             "head_sha": self.head, "head_ref": self.name, "head_commit": head_commit,
             "base_sha": self.base, "base_ref": branch_ref(&self.pull.record().base),

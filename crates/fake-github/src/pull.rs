@@ -29,6 +29,10 @@ pub(crate) struct PullRecord {
     /// The head's branch, if it is in this repository and not in the author's fork.
     pub branch: Option<String>,
     pub state: PullState,
+    pub body: Option<String>,
+    pub labels: Vec<String>,
+    pub is_draft: bool,
+    pub has_lost_fork: bool,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub comments: Vec<Comment>,
@@ -92,6 +96,10 @@ impl Repository {
                 head,
                 branch,
                 state: PullState::Open,
+                body: None,
+                labels: Vec::new(),
+                is_draft: false,
+                has_lost_fork: false,
                 created_at: now(),
                 updated_at: now(),
                 comments: Vec::new(),
@@ -109,7 +117,9 @@ impl Repository {
     }
 
     pub(crate) fn pull(&self, number: u64) -> Option<Pull> {
-        self.pulls().into_iter().find(|pull| pull.number() == number)
+        let index =
+            self.github.state().pulls.iter().position(|pull| (pull.repository, pull.number) == (self.id(), number))?;
+        Some(Pull { repository: self.clone(), index })
     }
 }
 
@@ -122,12 +132,21 @@ impl Pull {
         self.read(|pull| pull.head.clone())
     }
 
+    pub fn is_open(&self) -> bool {
+        self.read(|pull| pull.state == PullState::Open)
+    }
+
     pub fn html_url(&self) -> String {
         format!("{}/pull/{}", self.repository.html_url(), self.number())
     }
 
     /// Adds a commit, and returns its SHA.
     pub async fn push(&self, message: &str, changes: &[Change]) -> Result<String> {
+        self.push_as(&self.record().author.login, message, changes).await
+    }
+
+    /// A fork's owner can let anyone push to it.
+    pub async fn push_as(&self, pusher: &str, message: &str, changes: &[Change]) -> Result<String> {
         let repository = &self.repository;
         if let Some(branch) = self.while_open()?.branch {
             return repository.commit(&branch, message, changes).await;
@@ -136,7 +155,7 @@ impl Pull {
             let pull = self.while_open()?;
             let (base_sha, by) = (repository.tip(&pull.base).await?, repository.signature(&pull.author));
             let head = repository.git().commit(&head_ref(pull.number), Some(&pull.head), &by, message, changes).await?;
-            Ok((vec![self.synchronize(&head, &base_sha)], head))
+            Ok((vec![self.synchronize(&repository.github.user(pusher), &head, &base_sha)], head))
         };
         repository.act(push).await
     }
@@ -198,7 +217,7 @@ impl Pull {
             return Ok(None);
         }
         self.repository.git().set_ref(&head_ref(pull.number), head).await?;
-        Ok(Some(self.synchronize(head, base_sha)))
+        Ok(Some(self.synchronize(&self.repository.maintainer(), head, base_sha)))
     }
 
     pub(crate) fn record(&self) -> PullRecord {
@@ -223,10 +242,10 @@ impl Pull {
         Ok(pull)
     }
 
-    fn synchronize(&self, head: &str, base_sha: &str) -> Webhook {
+    fn synchronize(&self, pusher: &Account, head: &str, base_sha: &str) -> Webhook {
         let moved = json!({ "before": self.head(), "after": head });
         self.change(|pull| (pull.head, pull.base_sha) = (head.into(), base_sha.into()));
-        self.event("synchronize", moved)
+        self.event_by(pusher, "synchronize", moved)
     }
 
     fn end(&self, merge_commit: Option<String>) -> Webhook {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hmac::{Hmac, Mac};
-use serde_json::Value;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 use sha2::Sha256;
 
 use crate::FakeGithub;
@@ -51,6 +52,8 @@ pub(crate) struct Deliveries {
     format: WebhookFormat,
     all: Vec<Webhook>,
     held: Option<Vec<Webhook>>,
+    /// Each try at a delivery: the webhook's index in `all`, its time and its answer's status. Ids count from 1.
+    attempts: Vec<(usize, Timestamp, u16)>,
 }
 
 /// Receivers are local and speak plain HTTP, so this loads no certificates and takes no proxy.
@@ -91,10 +94,42 @@ impl FakeGithub {
     /// Sends a webhook, as given, under its own GUID. Any answer is `Ok`, whatever its status.
     pub async fn deliver(&self, webhook: &Webhook) -> Result<WebhookResponse> {
         let response = self.post(webhook).await;
-        if let Some(recorded) = self.state().deliveries.all.iter_mut().rfind(|other| other.guid == webhook.guid) {
-            recorded.response = response.as_ref().ok().cloned();
-        }
+        self.record_attempt(webhook, response.as_ref().ok());
         response
+    }
+
+    /// Notes a delivery that got no answer, and sends nothing.
+    pub fn lose(&self, webhook: &Webhook) {
+        self.record_attempt(webhook, None);
+    }
+
+    fn record_attempt(&self, webhook: &Webhook, response: Option<&WebhookResponse>) {
+        let deliveries = &mut self.state().deliveries;
+        if let Some(index) = deliveries.all.iter().rposition(|other| other.guid == webhook.guid) {
+            deliveries.all[index].response = response.cloned();
+            deliveries.attempts.push((index, crate::github::now(), response.map_or(0, |response| response.status)));
+        }
+    }
+
+    /// Newest first, as the API lists them.
+    pub(crate) fn attempts_below(&self, id: u64, count: usize) -> Vec<Value> {
+        let deliveries = &self.state().deliveries;
+        let describe = |(number, &(index, time, status)): (usize, &(usize, Timestamp, u16))| {
+            let Webhook { guid, event, body, .. } = &deliveries.all[index];
+            json!({
+                "id": number + 1, "guid": guid, "event": event, "action": body["action"], "delivered_at": time,
+                "redelivery": deliveries.attempts[..number].iter().any(|earlier| earlier.0 == index), "duration": 0.1,
+                "status": if status == 0 { "timed out" } else { "OK" }, "status_code": status,
+                "installation_id": body["installation"]["id"], "repository_id": body["repository"]["id"],
+            })
+        };
+        let older = deliveries.attempts.iter().enumerate().rev().filter(|(number, _)| (*number as u64) + 1 < id);
+        older.take(count).map(describe).collect()
+    }
+
+    pub(crate) fn webhook_of_attempt(&self, id: u64) -> Option<Webhook> {
+        let deliveries = &self.state().deliveries;
+        Some(deliveries.all[deliveries.attempts.get(usize::try_from(id).ok()?.checked_sub(1)?)?.0].clone())
     }
 
     /// Records new webhooks at once; the future delivers those that aren't held, in order.

@@ -35,6 +35,17 @@ pub enum Ruling {
     Repeat {
         job: JobId,
     },
+    /// These commits of outsiders may run.
+    Approval {
+        commits: Vec<Sha>,
+    },
+    /// This many jobs run again.
+    Again {
+        jobs: usize,
+    },
+    Refresh,
+    Cancellation,
+    Help,
     Refusal {
         cause: String,
     },

@@ -30,6 +30,8 @@ pub struct RunSummary {
     pub conclusion: Option<Conclusion>,
     /// A gatekeeper has excused something in it.
     pub excused: bool,
+    /// It has no jobs until a gatekeeper approves these.
+    pub unapproved: Vec<Sha>,
     /// Its pull request or commit on GitHub.
     pub link: Option<String>,
     pub created_at: Timestamp,
@@ -52,6 +54,9 @@ pub struct RunDetail {
     pub findings: Vec<FindingDetail>,
     pub baselines: Vec<Baseline>,
     pub pins: Vec<Pin>,
+    pub dependencies: Vec<Dependency>,
+    /// The jobs that were run again, and no longer count.
+    pub replaced_jobs: Vec<JobDetail>,
     pub decisions: Vec<Decision>,
     pub blames: Vec<Blame>,
 }
@@ -101,6 +106,19 @@ pub struct ToolchainQuery {
     /// `run:12`, `pr:34`, a branch, a tag or a commit.
     pub of: String,
     pub name: String,
+}
+
+/// A pull request of another repository that a run's own depends on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dependency {
+    pub repository: String,
+    pub pull: i64,
+    /// Its base.
+    pub branch: String,
+    pub head: Sha,
+    /// The merge that jobs get. There is none if it had been merged when the run began.
+    pub commit: Option<Sha>,
+    pub merged: bool,
 }
 
 /// Starts a workflow by hand.

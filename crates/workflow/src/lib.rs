@@ -73,6 +73,11 @@ pub struct Workflow {
 }
 
 impl Workflow {
+    /// Whether it has the job with that key, or the one that calls it.
+    pub fn has_job(&self, key: &str) -> bool {
+        self.jobs.iter().any(|job| is_within(key, &job.key))
+    }
+
     fn calls(&self) -> impl Iterator<Item = &call::Call> {
         self.jobs.iter().filter_map(|job| job.call.as_ref())
     }

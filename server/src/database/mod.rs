@@ -29,6 +29,7 @@ pub enum Topic {
     Turns,
     Tokens,
     Clock,
+    Recovery,
     Progress,
 }
 

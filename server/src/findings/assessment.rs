@@ -37,8 +37,13 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
     let is_plain =
         report.tests.is_empty() && report.models.is_empty() && report.headers.is_empty() && !report.has_failed();
     // What a cancelled job left half done says nothing of the PR.
-    if is_plain || report.ending == Ending::Cancelled {
+    if report.ending == Ending::Cancelled {
         return Ok(Assessment::default());
+    }
+    let assessment =
+        Assessment { findings: super::dropped::suites(service, attempt, report).await?, ..Assessment::default() };
+    if is_plain {
+        return Ok(assessment);
     }
     let mut connection = service.database.read().await?;
     let job = queue::get_job(&mut connection, attempt.job_id).await?;
@@ -48,7 +53,7 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
     drop(connection);
 
     let (run, lineage) = (&run, &Lineage::of(service, &run));
-    let mut assessor = Assessor { service, policy, run, lineage, job, report, assessment: Assessment::default() };
+    let mut assessor = Assessor { service, policy, run, lineage, job, report, assessment };
     if let Ending::CannotStart { toolchain, cause } = &report.ending
         && !assessor.job.is_aside()
     {

@@ -2,6 +2,7 @@
 
 mod assessment;
 mod baseline;
+mod dropped;
 mod environment;
 pub mod lineage;
 
@@ -80,12 +81,14 @@ pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) ->
             distinct.insert(&finding.fingerprint, finding_here);
         }
     }
+    const STRONGER: &str = "findings.blocking < excluded.blocking";
     for batch in Vec::from_iter(distinct.into_values()).chunks(ROWS_AT_ONCE) {
         let sql = format!(
             "INSERT INTO findings (run_id, created_at, kind, blocking, fingerprint, finding) VALUES {}
              ON CONFLICT (run_id, fingerprint) DO UPDATE
-             SET blocking = excluded.blocking, finding = excluded.finding, created_at = excluded.created_at
-             WHERE findings.blocking < excluded.blocking",
+             SET shared = 1, blocking = CASE WHEN {STRONGER} THEN 1 ELSE findings.blocking END,
+                 finding = CASE WHEN {STRONGER} THEN excluded.finding ELSE findings.finding END,
+                 created_at = CASE WHEN {STRONGER} THEN excluded.created_at ELSE findings.created_at END",
             rows(batch.len(), 2, 4)
         );
         let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(run.id).bind(Millis::now());
@@ -94,6 +97,18 @@ pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) ->
             insert = insert.bind(&finding.fingerprint).bind(Json(finding));
         }
         insert.execute(&mut **write).await?;
+    }
+    Ok(())
+}
+
+/// Takes back what only these jobs have found, and what was found of the run's shards as a whole.
+pub async fn withdraw(write: &mut Write, run: &LockedRun, jobs: &[JobId]) -> Result<()> {
+    for finding in findings_of(write, run.id, None).await? {
+        let is_of_shards = finding.job.is_none() && finding.kind == FindingKind::IncompleteTests;
+        if is_of_shards || finding.job.is_some_and(|job| jobs.contains(&job)) {
+            let delete = sqlx::query("DELETE FROM findings WHERE run_id = $1 AND fingerprint = $2 AND shared <= $3");
+            delete.bind(run.id).bind(&finding.fingerprint).bind(Flag::from(is_of_shards)).execute(&mut **write).await?;
+        }
     }
     Ok(())
 }

@@ -3,8 +3,9 @@
 use lockstep_protocol::DecisionId;
 use pulldown_cmark::{Event, Parser, Tag};
 
-use super::wording::OVERRIDE;
+use super::approval::MIN_DIGITS;
 use crate::policy::Period;
+use crate::queue::Again;
 
 const MAX_REASON_CHARS: usize = 1000;
 const MAX_REPEATS: u32 = 500;
@@ -22,6 +23,12 @@ pub struct Command {
 
 #[derive(Debug, PartialEq)]
 pub enum Verb {
+    /// With the first digits of the commits that it names.
+    Approve(Vec<String>),
+    Again(Again),
+    Refresh,
+    Cancel,
+    Help,
     Override,
     Revoke(Option<DecisionId>),
     Waive(Target),
@@ -67,6 +74,16 @@ fn read_line(line: &str) -> Option<Command> {
     let (_, words) = words.split_first().filter(|(first, _)| first.eq_ignore_ascii_case("/lockstep"))?;
     let (verb, rest) = words.split_first().unwrap_or((&"", &[]));
     let understood = match keyword(verb).as_str() {
+        "approve" => {
+            let digits = |word: &&str| word.trim_matches(['`', ',', '.', ':']).to_lowercase();
+            let is_commit = |word: &String| word.len() >= MIN_DIGITS && word.chars().all(|c| c.is_ascii_hexdigit());
+            Ok((Verb::Approve(rest.iter().map(digits).filter(is_commit).collect()), rest))
+        }
+        "retry" => Ok((Verb::Again(Again::Failed), rest)),
+        "rerun" | "re-run" => Ok((Verb::Again(Again::All), rest)),
+        "refresh" => Ok((Verb::Refresh, rest)),
+        "cancel" => Ok((Verb::Cancel, rest)),
+        "help" | "" => Ok((Verb::Help, rest)),
         "override" => Ok((Verb::Override, rest)),
         "revoke" => Ok(match rest.first().and_then(|word| keyword(word).trim_start_matches('#').parse().ok()) {
             Some(number) => (Verb::Revoke(Some(DecisionId(number))), &rest[1..]),
@@ -76,9 +93,7 @@ fn read_line(line: &str) -> Option<Command> {
         "repeat" => repeat(rest)
             .map(|verb| (verb, rest))
             .ok_or_else(|| format!("Write {REPEAT}, with 1 to {MAX_REPEATS} times.")),
-        _ => Err(format!(
-            "Lockstep has no such command. It has {OVERRIDE}; `/lockstep revoke [number]`; {WAIVE}; and {REPEAT}."
-        )),
+        _ => Err("Lockstep has no such command. `/lockstep help` lists them.".to_owned()),
     };
     let (verb, reason) = understood.unwrap_or_else(|usage| (Verb::Malformed(usage), words));
     // The usage line, pasted as it stands, gives no reason.
@@ -109,7 +124,7 @@ fn repeat(words: &[&str]) -> Option<Verb> {
 }
 
 fn keyword(word: &str) -> String {
-    word.trim_end_matches([':', ',']).to_lowercase()
+    word.trim_end_matches([':', ',', '.', '!']).to_lowercase()
 }
 
 fn name(words: &[&str]) -> String {

@@ -1,86 +1,107 @@
 //! Grants or refuses a command from a PR comment. Either way it goes on record, and gets a reply.
 
 use anyhow::Result;
-use lockstep_protocol::{Ruling, RunId};
+use lockstep_protocol::{Ruling, RunId, Sha};
 use serde::Deserialize;
 
-use super::Facts;
 use super::command::{Command, Verb};
-use super::decisions::NewDecision;
+use super::decisions::{self, NewDecision};
 use super::refusal::Refusal;
 use super::rulings::{Case, Standing};
+use super::{Facts, approval};
 use crate::database::{Millis, Write};
 use crate::findings::findings_of;
-use crate::github::events::{GHOST, Pull, login};
+use crate::github::events::{Pull, login};
 use crate::github::{Membership, Site};
 use crate::outbox::{self, Subject};
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
+use crate::trust::Judge;
 use crate::{Policy, Service, Team, queue};
 
 pub struct Plea {
+    /// Negative for a click on a check.
     pub comment: i64,
     pub pull: i64,
     pub actor: String,
     pub written_at: Millis,
+    /// The commit whose check was clicked.
+    pub commit: Option<Sha>,
     pub command: Command,
 }
 
-pub async fn decide(service: &Service, repository: &Repository, site: &Site, plea: Plea) -> Result<()> {
+pub async fn decide(service: &Service, repository: &Repository, site: &Site, plea: Plea) -> Result<Ruling> {
     let pull = Pull::deserialize(site.pull(plea.pull).await?)?;
     let policy = service.policy_for(repository, &pull.base.branch);
-    let standing = standing(policy, site, &plea, &pull).await?;
+    let standing = standing(&Judge { service, repository, site, policy }, &plea, &pull).await?;
 
     let mut write = service.database.write().await?;
     repositories::lock(&mut write, repository.id).await?;
+    // A comment that is delivered twice is decided once.
+    if let Some(ruling) = decisions::ruling_on(&mut write, repository.id, plea.comment).await? {
+        return Ok(ruling);
+    }
     let latest = runs::latest_of_pull(&mut write, repository.id, plea.pull).await?;
-    let run = latest.as_ref().map(|run| run.id);
-    let (ruling, shared_until) = match (standing, latest.filter(|run| run.tests(&pull.head.sha, &pull.base.branch))) {
+    let (run, head) = (latest.as_ref().map(|run| run.id), &pull.head.sha);
+    let (ruling, shared_until) = match (standing, latest.filter(|run| run.tests(head, &pull.base.branch))) {
         (Err(refusal), _) => Err(refusal),
-        (Ok(_), None) => Err(Refusal::NotTestedYet(pull.head.sha.clone())),
+        _ if plea.commit.as_ref().is_some_and(|clicked| clicked != head) => Err(Refusal::Outdated(head.clone())),
+        _ if plea.command.verb == Verb::Help => Ok((Ruling::Help, None)),
+        // It needs no run, so it also serves a pull request that is older than the server.
+        (Ok(_), None) if plea.command.verb == Verb::Refresh => Ok((Ruling::Refresh, None)),
+        (Ok(_), None) => Err(Refusal::NotTestedYet(head.clone())),
         (Ok(standing), Some(run)) => rule(&mut write, service, policy, &plea, &standing, run).await?,
     }
     .unwrap_or_else(|refusal| (Ruling::Refusal { cause: refusal.to_string() }, None));
 
     let new = NewDecision { repository: repository.id, plea: &plea, pull: &pull, run, ruling: &ruling, shared_until };
-    // A comment that is delivered twice is decided once.
-    let Some(decision) = new.insert(&mut write).await? else { return Ok(()) };
-    if !matches!(ruling, Ruling::Refusal { .. }) {
+    let decision = new.insert(&mut write).await?;
+    if matches!(
+        ruling,
+        Ruling::Override { .. } | Ruling::Waiver { .. } | Ruling::Revocation { .. } | Ruling::Repeat { .. }
+    ) {
         for run in affected_runs(&mut write, repository, &pull.base.branch, plea.pull, shared_until.is_some()).await? {
             let run = runs::lock(&mut write, run).await?;
             queue::advance(&mut write, &service.config, &run).await?;
         }
     }
-    outbox::touch(&mut write, repository.id, &Subject::Reply(decision)).await?;
+    if plea.comment > 0 {
+        outbox::touch(&mut write, repository.id, &Subject::Reaction(decision)).await?;
+    }
+    // The checks show what these have done.
+    if !matches!(ruling, Ruling::Approval { .. } | Ruling::Again { .. } | Ruling::Refresh | Ruling::Cancellation) {
+        outbox::touch(&mut write, repository.id, &Subject::Reply(decision)).await?;
+    }
     write.commit().await?;
     tracing::info!(repository.name, plea.pull, plea.actor, %decision, "decided on a command");
-    Ok(())
+    Ok(ruling)
 }
 
 /// What the writer may decide, or why they may decide nothing.
-async fn standing(policy: &Policy, site: &Site, plea: &Plea, pull: &Pull) -> Result<Result<Standing, Refusal>> {
-    let membership = async |team: &Team| match plea.actor.as_str() {
-        GHOST => Ok(Membership::None),
-        actor => site.membership(team, actor).await,
-    };
+async fn standing(judge: &Judge<'_>, plea: &Plea, pull: &Pull) -> Result<Result<Standing, Refusal>> {
+    let (policy, verb) = (judge.policy, &plea.command.verb);
+    let membership = async |team: &Team| judge.site.membership(team, &plea.actor).await;
     let mut standing = Standing { is_gatekeeper: false, owns: Vec::new() };
-    match &plea.command.verb {
+    match verb {
         Verb::Malformed(usage) => return Ok(Err(Refusal::Malformed(usage.clone()))),
+        Verb::Help => return Ok(Ok(standing)),
         _ if !pull.is_open() => return Ok(Err(Refusal::Closed)),
-        Verb::Repeat { .. } => {
-            let may_write = plea.actor != GHOST && site.may_write(&plea.actor).await?;
-            return Ok(if may_write { Ok(standing) } else { Err(Refusal::NoWriteAccess) });
+        Verb::Repeat { .. } | Verb::Again(_) | Verb::Refresh | Verb::Cancel => {
+            let mut may = judge.is_member(&plea.actor).await?;
+            if let Some(team) = policy.gatekeepers.as_ref().filter(|_| !may) {
+                may = membership(team).await? == Membership::Active;
+            }
+            return Ok(if may { Ok(standing) } else { Err(Refusal::NoWriteAccess) });
         }
-        Verb::Override | Verb::Revoke(_) | Verb::Waive(_) => {}
+        Verb::Approve(_) | Verb::Override | Verb::Revoke(_) | Verb::Waive(_) => {}
     }
     let Some(team) = &policy.gatekeepers else { return Ok(Err(Refusal::NoTeam)) };
-    for owners in policy.owners() {
+    for owners in policy.owners().filter(|_| !matches!(verb, Verb::Approve(_))) {
         if membership(owners).await? == Membership::Active {
             standing.owns.push(owners.to_string());
         }
     }
     let is_own = plea.actor.eq_ignore_ascii_case(login(pull.user.as_ref()));
-    let only_revokes = matches!(plea.command.verb, Verb::Revoke(_));
     let membership = membership(team).await?;
     standing.is_gatekeeper = membership == Membership::Active;
     let team = team.to_string();
@@ -88,7 +109,8 @@ async fn standing(policy: &Policy, site: &Site, plea: &Plea, pull: &Pull) -> Res
         Membership::TeamHidden if standing.owns.is_empty() => Err(Refusal::TeamHidden(team)),
         Membership::None if standing.owns.is_empty() => Err(Refusal::NotAMember(team)),
         Membership::Pending if standing.owns.is_empty() => Err(Refusal::InvitationPending(team)),
-        _ if only_revokes => Ok(standing),
+        // Neither lets anything merge.
+        _ if matches!(verb, Verb::Revoke(_) | Verb::Approve(_)) => Ok(standing),
         _ if is_own && !policy.allow_self_override => Err(Refusal::OwnPull(team)),
         _ if plea.command.reason.is_empty() => Err(Refusal::NoReason),
         _ => Ok(standing),
@@ -107,12 +129,34 @@ async fn rule(
     let facts = Facts::load(write, Run::clone(&run)).await?;
     let case = Case { config: &service.config, policy, standing, facts: &facts, written_at: plea.written_at };
     let ruling = match &plea.command.verb {
+        Verb::Approve(named) => {
+            let all = runs::of_pull(write, run.repository_id, plea.pull).await?;
+            approval::approve(&all, plea, named, service.config.timing.reading)
+        }
+        Verb::Again(_) | Verb::Refresh | Verb::Cancel | Verb::Repeat { .. } if run.created_at > plea.written_at => {
+            Err(Refusal::Outdated(run.about.head_sha.clone()))
+        }
+        Verb::Again(_) if !run.about.unapproved.is_empty() => Err(Refusal::Cannot(format!(
+            "It waits for a gatekeeper's {}.",
+            approval::approve_command(&run.about.unapproved)
+        ))),
+        Verb::Again(again) => {
+            let jobs = queue::run_again(write, &service.config, run, again).await?;
+            jobs.map(|jobs| Ruling::Again { jobs }).map_err(Refusal::Cannot)
+        }
+        Verb::Cancel if run.conclusion.is_some() => Err(Refusal::Cannot("Its run has ended already.".to_owned())),
+        Verb::Cancel => {
+            let reason = format!("`{}` cancelled it. `/lockstep retry` goes on from here.", plea.actor);
+            queue::cancel_run(write, run, &reason).await.map(|()| Ok(Ruling::Cancellation))?
+        }
+        Verb::Refresh => Ok(Ruling::Refresh),
+        Verb::Help => Ok(Ruling::Help),
         Verb::Override => case.override_shown(&findings_of(write, run.id, Some(plea.written_at)).await?),
         Verb::Revoke(decision) => case.revoke(plea.pull, *decision),
         Verb::Waive(target) => case.waive(target),
         Verb::Repeat { test, times, pool } => {
             let job = queue::repeat(write, &service.config, &run, test, *times, pool).await?;
-            job.map(|job| Ruling::Repeat { job }).map_err(Refusal::CannotRepeat)
+            job.map(|job| Ruling::Repeat { job }).map_err(Refusal::Cannot)
         }
         Verb::Malformed(usage) => Err(Refusal::Malformed(usage.clone())),
     };

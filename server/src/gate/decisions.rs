@@ -41,12 +41,11 @@ pub(super) struct NewDecision<'a> {
 }
 
 impl NewDecision<'_> {
-    /// There is none for a comment that has been decided before.
-    pub async fn insert(&self, write: &mut Write) -> Result<Option<DecisionId>> {
+    pub async fn insert(&self, write: &mut Write) -> Result<DecisionId> {
         let insert = sqlx::query_scalar(
             "INSERT INTO decisions (repository_id, pull, branch, run_id, comment_id, actor, reason, head_sha, ruling,
                                     shared_until, created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING RETURNING id",
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING id",
         )
         .bind(self.repository)
         .bind(self.plea.pull)
@@ -59,7 +58,7 @@ impl NewDecision<'_> {
         .bind(Json(self.ruling))
         .bind(self.shared_until)
         .bind(Millis::now());
-        Ok(insert.fetch_optional(&mut **write).await?)
+        Ok(insert.fetch_one(&mut **write).await?)
     }
 }
 
@@ -93,6 +92,21 @@ async fn pulls_in(connection: &mut Connection, run: &Run) -> Result<Vec<i64>> {
         }
     }
     Ok(pulls)
+}
+
+pub(super) async fn ruling_on(
+    connection: &mut Connection,
+    repository: RepositoryId,
+    comment: i64,
+) -> Result<Option<Ruling>> {
+    let select = sqlx::query_scalar("SELECT ruling FROM decisions WHERE repository_id = $1 AND comment_id = $2");
+    Ok(select.bind(repository).bind(comment).fetch_optional(connection).await?.map(|Json(ruling)| ruling))
+}
+
+pub async fn comment_of(connection: &mut Connection, id: DecisionId) -> Result<(i64, Ruling)> {
+    let select = sqlx::query_as("SELECT comment_id, ruling FROM decisions WHERE id = $1").bind(id);
+    let (comment, Json(ruling)) = select.fetch_one(connection).await?;
+    Ok((comment, ruling))
 }
 
 pub async fn get_decision(connection: &mut Connection, id: DecisionId) -> Result<Decision> {

@@ -1,5 +1,6 @@
 //! The gate: whether a run lets its commit merge, and the decisions that gatekeepers make about it.
 
+mod approval;
 mod command;
 mod deciding;
 mod decisions;
@@ -13,11 +14,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use lockstep_protocol::{Decision, Finding, RunId};
 
-pub use command::read_command;
+pub use command::{Command, Verb, read_command};
 pub use deciding::{Plea, decide};
-pub use decisions::get_decision;
+pub use decisions::{comment_of, get_decision};
 pub use verdict::Verdict;
-pub use wording::{count, day_and_time, describe_decision};
+pub use wording::{HELP, count, day_and_time, describe_decision};
 
 use crate::Service;
 use crate::database::{Connection, Millis, Topic, Write};
@@ -79,7 +80,7 @@ pub async fn settle(write: &mut Write, run: &LockedRun) -> Result<()> {
     write.wake(Topic::Progress);
     // The check of Lockstep's own job shows whether its findings still stand.
     for job in facts.jobs.iter().filter(|job| job.terms.task.is_some() && job.conclusion.is_some()) {
-        outbox::touch(write, run.repository_id, &Subject::Job(job.id)).await?;
+        outbox::touch(write, run.repository_id, &job.check(run)).await?;
     }
     outbox::touch(write, run.repository_id, &Subject::Commit(run.about.event, run.about.head_sha.clone())).await
 }

@@ -27,7 +27,12 @@ pub enum Refusal {
     NothingToRevoke(Option<DecisionId>),
     NoSuch(&'static str, Vec<String>),
     DateOutOfRange,
-    CannotRepeat(String),
+    /// With its cause.
+    Cannot(String),
+    NothingToApprove,
+    /// With the command that would do.
+    NameTheCommit(String),
+    Outdated(Sha),
 }
 
 /// Names come from PRs, and must not be able to end the code that they are set in.
@@ -41,7 +46,16 @@ fn listed(names: &[String], joint: &str) -> String {
 impl fmt::Display for Refusal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Malformed(cause) | Self::CannotRepeat(cause) => out.write_str(cause),
+            Self::Malformed(cause) | Self::Cannot(cause) => out.write_str(cause),
+            Self::NothingToApprove => write!(out, "Nothing here waits for approval."),
+            Self::NameTheCommit(command) => write!(
+                out,
+                "This pull request has changed lately, and that may not be what you read. Look at its newest commit, \
+                 then comment {command}."
+            ),
+            Self::Outdated(head) => {
+                write!(out, "The pull request has moved on to `{}` since. Look again, and repeat it.", head.short())
+            }
             Self::NoReason => write!(out, "A decision needs a reason, which goes on record, as in {OVERRIDE}."),
             Self::NoTeam => write!(out, "The server's policy names no `gatekeepers` team for this branch."),
             Self::TeamHidden(team) => write!(

@@ -59,7 +59,7 @@ impl Facts {
             Some(Conclusion::Failure)
         } else if gave_way {
             Some(Conclusion::Cancelled)
-        } else if blocking.is_empty() {
+        } else if blocking.is_empty() && self.run.about.unapproved.is_empty() && self.run.about.pairing.is_settled() {
             Some(Conclusion::Success)
         } else {
             Some(Conclusion::ActionRequired)

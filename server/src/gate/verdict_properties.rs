@@ -26,6 +26,8 @@ fn run() -> Run {
         commit_sha: None,
         release: Json::default(),
         trusted: true,
+        unapproved: Json::default(),
+        pairing: Json::default(),
         problems: Json::default(),
         warnings: Json::default(),
     };

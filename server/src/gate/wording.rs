@@ -6,9 +6,24 @@ use jiff::Timestamp;
 use lockstep_protocol::{Conclusion, Decision, Finding, FindingKind, JobConclusion, JobId, Ruling, Waived};
 
 use super::Verdict;
+use super::approval::approve_command;
 use crate::Policy;
 
 pub(super) const OVERRIDE: &str = "`/lockstep override <reason>`";
+
+pub const HELP: &str = "\
+| Comment | Who | Does |
+|---|---|---|
+| `/lockstep approve [commit]` | A gatekeeper | Lets an outsider's commit run |
+| `/lockstep retry` | A member | Runs the failed jobs again, on the same toolchain |
+| `/lockstep rerun` | A member | Runs all jobs again, on the same commits |
+| `/lockstep refresh` | A member | Starts a new run on today's base |
+| `/lockstep cancel` | A member | Stops the run |
+| `/lockstep repeat <test> <times> <pool>` | A member | Measures a test's failure rate |
+| `/lockstep override <reason>` | A gatekeeper, or an owner | Accepts the findings that block |
+| `/lockstep waive job <name> <reason>` | A gatekeeper | Excuses a job for this commit |
+| `/lockstep waive test <name> until <date> <reason>` | A gatekeeper | Excuses a test, or with `pool` a pool, everywhere |
+| `/lockstep revoke [number]` | A gatekeeper, or an owner | Takes back an override or a waiver |";
 
 /// "1 job", "2 jobs".
 pub fn count(number: usize, noun: &str) -> String {
@@ -22,9 +37,13 @@ impl Verdict<'_> {
         let failed = jobs.iter().filter(|job| job.has_failed()).count();
         match self.conclusion {
             None => {
-                let so_far = self.obstacles().map(|obstacles| format!("; so far {obstacles}")).unwrap_or_default();
-                let unfinished = jobs.iter().filter(|job| job.conclusion.is_none()).count();
-                format!("Waiting for {}{so_far}", count(unfinished, "job"))
+                format!("Running{}", self.obstacles().map(|so_far| format!("; so far {so_far}")).unwrap_or_default())
+            }
+            Some(Conclusion::ActionRequired) if !self.facts.run.about.unapproved.is_empty() => {
+                "Needs a gatekeeper's approval to run".to_owned()
+            }
+            Some(Conclusion::ActionRequired) if self.blocking.is_empty() => {
+                "Waits for the pull requests that it depends on to be merged".to_owned()
             }
             Some(Conclusion::Cancelled) => "Cancelled".to_owned(),
             Some(Conclusion::Failure) => format!("Failed: {}", self.obstacles().unwrap_or_default()),
@@ -58,8 +77,19 @@ impl Verdict<'_> {
             return run.cancelled.clone();
         }
         let mut sentences = Vec::new();
+        if !run.about.unapproved.is_empty() {
+            let who =
+                policy.gatekeepers.as_ref().map_or("the policy's `gatekeepers`".to_owned(), |team| format!("`{team}`"));
+            sentences.push(format!(
+                "Nothing has run, because this is not known to be a member's code. Once they have read it, a member of \
+                 {who} can press Approve, or comment {}. That covers no later push.",
+                approve_command(&run.about.unapproved)
+            ));
+        }
         if !self.blocking_jobs.is_empty() || !run.about.problems.is_empty() {
-            sentences.push("Fix what failed, and push again.".to_owned());
+            sentences.push(
+                "Fix what failed, and push again. `/lockstep retry` runs the failed jobs again as they are.".to_owned(),
+            );
         }
         if self.blocking_jobs.iter().any(|job| job.terms.task.is_none()) {
             sentences.push(
@@ -153,6 +183,13 @@ pub fn describe_decision(decision: &Decision) -> String {
         Ruling::Revocation { of } => {
             format!("revoked decision {}", of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "))
         }
+        Ruling::Approval { commits } => {
+            format!("approved {}", Vec::from_iter(commits.iter().map(|it| it.short())).join(" and "))
+        }
+        Ruling::Again { jobs } => format!("had {} run again", count(*jobs, "job")),
+        Ruling::Refresh => "asked for a new run".to_owned(),
+        Ruling::Cancellation => "cancelled the run".to_owned(),
+        Ruling::Help => "asked for help".to_owned(),
         Ruling::Repeat { .. } => "had a test repeated".to_owned(),
         Ruling::Waiver { of, until } => {
             let (kind, name) = match of {

@@ -7,11 +7,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::events::Comment;
-use super::{GithubError, Site};
+use super::events::{Comment, GHOST, Pull};
+use super::{GithubError, Site, list};
 use crate::Team;
-
-const PAGE: usize = 100;
 
 /// A check as it should stand on GitHub.
 #[derive(Clone, Debug, Serialize)]
@@ -25,6 +23,18 @@ pub struct Check {
     pub summary: String,
     /// GitHub adds those of each update to the earlier ones, so only a completed check has any.
     pub annotations: Vec<Annotation>,
+    /// GitHub shows three at most, and only on a completed check.
+    pub buttons: Vec<Button>,
+    /// What makes it worth a write while it is unfinished. With none, it is not worth creating yet.
+    pub news: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Button {
+    pub label: &'static str,
+    pub description: &'static str,
+    /// The command that it stands for.
+    pub identifier: &'static str,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -60,7 +70,7 @@ impl Check {
         let mut body =
             json!({ "name": self.name, "status": self.status, "details_url": self.details_url, "output": output });
         if let Some(conclusion) = self.conclusion {
-            body["conclusion"] = conclusion.into();
+            (body["conclusion"], body["actions"]) = (conclusion.into(), json!(self.buttons));
         }
         body
     }
@@ -69,6 +79,19 @@ impl Check {
 impl Site {
     pub async fn pull(&self, number: i64) -> Result<Value, GithubError> {
         self.call(Method::GET, &format!("/repos/{}/pulls/{number}", self.repository), None).await
+    }
+
+    pub async fn open_pulls(&self) -> Result<Vec<Pull>, GithubError> {
+        list(&self.client, &format!("/repos/{}/pulls?state=open", self.repository), |page| page).await
+    }
+
+    /// Safe to repeat. A comment that has been deleted needs none.
+    pub async fn react(&self, comment: i64, content: &str) -> Result<(), GithubError> {
+        let path = format!("/repos/{}/issues/comments/{comment}/reactions", self.repository);
+        match self.call::<IgnoredAny>(Method::POST, &path, Some(json!({ "content": content }))).await {
+            Ok(_) | Err(GithubError::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     pub async fn create_check(&self, check: &Check, external_id: &str) -> Result<PostedCheck, GithubError> {
@@ -90,7 +113,7 @@ impl Site {
         let name: String = form_urlencoded::byte_serialize(check.name.as_bytes()).collect();
         let path = format!("/repos/{}/commits/{}/check-runs?filter=all&check_name={name}", self.repository, check.head);
         let is_it = |posted: &PostedCheck| posted.external_id.as_deref() == Some(external_id);
-        self.search(&path, |page: Page| page.check_runs, is_it).await
+        Ok(list(&self.client, &path, |page: Page| page.check_runs).await?.into_iter().find(is_it))
     }
 
     pub async fn comment(&self, pull: i64, body: &str) -> Result<(), GithubError> {
@@ -102,10 +125,13 @@ impl Site {
     pub async fn has_commented(&self, pull: i64, since: Timestamp, marker: &str) -> Result<bool, GithubError> {
         let path = format!("/repos/{}/issues/{pull}/comments?since={since:.0}", self.repository);
         let is_it = |comment: &Comment| comment.is_by_bot() && comment.body.ends_with(marker);
-        Ok(self.search(&path, |page: Vec<Comment>| page, is_it).await?.is_some())
+        Ok(list(&self.client, &path, |page| page).await?.iter().any(is_it))
     }
 
     pub async fn membership(&self, team: &Team, login: &str) -> Result<Membership, GithubError> {
+        if login == GHOST {
+            return Ok(Membership::None);
+        }
         let team = format!("/orgs/{}/teams/{}", team.organisation, team.slug);
         let login: String = form_urlencoded::byte_serialize(login.as_bytes()).collect();
         Ok(match self.look_up(&format!("{team}/memberships/{login}")).await? {
@@ -118,6 +144,9 @@ impl Site {
     }
 
     pub async fn may_write(&self, login: &str) -> Result<bool, GithubError> {
+        if login == GHOST {
+            return Ok(false);
+        }
         let login: String = form_urlencoded::byte_serialize(login.as_bytes()).collect();
         let answer = self.look_up(&format!("/repos/{}/collaborators/{login}/permission", self.repository)).await?;
         Ok(answer.is_some_and(|answer| answer["permission"] == "write" || answer["permission"] == "admin"))
@@ -127,25 +156,6 @@ impl Site {
         match self.call(Method::GET, path, None).await {
             Err(GithubError::Refused { status: StatusCode::NOT_FOUND | StatusCode::FORBIDDEN, .. }) => Ok(None),
             answer => answer.map(Some),
-        }
-    }
-
-    async fn search<Page: serde::de::DeserializeOwned, Item>(
-        &self,
-        path_with_query: &str,
-        items: impl Fn(Page) -> Vec<Item>,
-        is_it: impl Fn(&Item) -> bool,
-    ) -> Result<Option<Item>, GithubError> {
-        let mut page = 0;
-        loop {
-            page += 1;
-            let path = format!("{path_with_query}&per_page={PAGE}&page={page}");
-            let items = items(self.call(Method::GET, &path, None).await?);
-            let is_last = items.len() < PAGE;
-            match items.into_iter().find(&is_it) {
-                None if !is_last => {}
-                found => return Ok(found),
-            }
         }
     }
 }

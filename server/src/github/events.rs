@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use crate::Origin;
 
-pub struct Event {
-    pub envelope: Envelope,
-    pub kind: Kind,
+pub enum Event {
+    OfRepository(Envelope, Box<Kind>),
+    OfApp(AppEvent),
 }
 
 pub enum Kind {
@@ -18,8 +18,18 @@ pub enum Kind {
     Group(GroupEvent),
     Push(PushEvent),
     Comment(CommentEvent),
+    Click(ClickEvent),
     /// The repository was renamed, or made private or public.
     Repository,
+}
+
+pub enum AppEvent {
+    /// The App was installed, suspended or removed somewhere, or its permissions have changed.
+    Installation,
+    /// Someone has joined or left a team or a repository.
+    Rights,
+    /// This person no longer lets the App log them in.
+    Revoked { login: String },
 }
 
 impl Event {
@@ -30,10 +40,26 @@ impl Event {
             "merge_group" => Kind::Group(Deserialize::deserialize(payload)?),
             "push" => Kind::Push(Deserialize::deserialize(payload)?),
             "issue_comment" => Kind::Comment(Deserialize::deserialize(payload)?),
+            // Each of our own writes comes back as one of these, so only a person's clicks are kept.
+            "check_run" | "check_suite" => match ClickEvent::deserialize(payload)? {
+                event if event.click().is_some() => Kind::Click(event),
+                _ => return Ok(None),
+            },
             "repository" => Kind::Repository,
+            "installation" | "installation_repositories" => return Ok(Some(Self::OfApp(AppEvent::Installation))),
+            "membership" | "team" | "member" => return Ok(Some(Self::OfApp(AppEvent::Rights))),
+            "github_app_authorization" => {
+                return Ok(Some(Self::OfApp(AppEvent::Revoked {
+                    login: User::deserialize(&payload["sender"])?.login,
+                })));
+            }
             _ => return Ok(None),
         };
-        Ok(Some(Self { envelope: Deserialize::deserialize(payload)?, kind }))
+        Ok(Some(Self::OfRepository(Deserialize::deserialize(payload)?, kind.into())))
+    }
+
+    pub fn is_used(name: &str) -> bool {
+        !matches!(Self::parse(name, &Value::Null), Ok(None))
     }
 }
 
@@ -46,14 +72,20 @@ pub struct Envelope {
 
 impl Envelope {
     pub fn origin(&self) -> Origin {
+        self.repository.origin(self.installation.id)
+    }
+}
+
+impl Repository {
+    pub fn origin(&self, installation: i64) -> Origin {
         Origin {
-            key: format!("github:{}", self.repository.id),
-            name: self.repository.full_name.clone(),
-            url: self.repository.clone_url.clone(),
-            web_url: Some(self.repository.html_url.clone()).filter(|url| url.starts_with("http")),
-            default_branch: self.repository.default_branch.clone(),
-            private: self.repository.private,
-            installation: Some(self.installation.id),
+            key: format!("github:{}", self.id),
+            name: self.full_name.clone(),
+            url: self.clone_url.clone(),
+            web_url: Some(self.html_url.clone()).filter(|url| url.starts_with("http")),
+            default_branch: self.default_branch.clone(),
+            private: self.private,
+            installation: Some(installation),
         }
     }
 }
@@ -110,6 +142,9 @@ impl PullEvent {
 
 #[derive(Deserialize)]
 pub struct Pull {
+    pub number: i64,
+    pub body: Option<String>,
+    pub updated_at: Timestamp,
     state: String,
     pub title: String,
     pub user: Option<User>,
@@ -122,6 +157,10 @@ pub struct Pull {
 impl Pull {
     pub fn is_open(&self) -> bool {
         self.state == "open"
+    }
+
+    pub fn has_lost_fork(&self) -> bool {
+        self.head.repo.is_none()
     }
 
     pub fn is_from_fork(&self) -> bool {
@@ -168,6 +207,43 @@ pub struct PushEvent {
     pub git_ref: String,
     pub before: Sha,
     pub after: Sha,
+}
+
+#[derive(Deserialize)]
+pub struct ClickEvent {
+    action: String,
+    #[serde(alias = "check_suite")]
+    check_run: Clicked,
+    requested_action: Option<Pressed>,
+}
+
+#[derive(Deserialize)]
+struct Clicked {
+    head_sha: Sha,
+    external_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Pressed {
+    identifier: String,
+}
+
+pub struct Click {
+    pub head: Sha,
+    /// There is none for all of a commit's checks.
+    pub external_id: Option<String>,
+    /// There is none for GitHub's own "Re-run".
+    pub button: Option<String>,
+}
+
+impl ClickEvent {
+    pub fn click(&self) -> Option<Click> {
+        matches!(self.action.as_str(), "rerequested" | "requested_action").then(|| Click {
+            head: self.check_run.head_sha.clone(),
+            external_id: self.check_run.external_id.clone(),
+            button: self.requested_action.as_ref().map(|pressed| pressed.identifier.clone()),
+        })
+    }
 }
 
 #[derive(Deserialize)]

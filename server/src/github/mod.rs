@@ -1,12 +1,13 @@
 //! Calls to GitHub as an App. octocrab signs in and carries them; retries are the inbox's and the outbox's job,
 //! since only they know whether a call is safe to repeat.
 
+mod app;
 mod calls;
 pub mod events;
 mod tokens;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,11 +20,14 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use calls::{Annotation, Check, Membership, PostedCheck};
+pub use calls::{Annotation, Button, Check, Membership, PostedCheck};
 
 use crate::GithubConfig;
 use crate::repositories::Repository;
 
+const PAGE: usize = 100;
+/// The last of this many parts of the rate limit is kept for what can stop or free a merge.
+const RESERVE: i64 = 5;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// What GitHub asks for when it throttles without saying for how long.
 const DEFAULT_THROTTLE: Duration = Duration::from_secs(60);
@@ -42,6 +46,10 @@ pub enum GithubError {
 impl GithubError {
     pub fn of(error: &anyhow::Error) -> Option<&Self> {
         error.downcast_ref()
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused { status: StatusCode::NOT_FOUND, .. })
     }
 
     fn from_status(call: String, status: StatusCode, headers: &HeaderMap, message: String) -> Self {
@@ -80,6 +88,7 @@ pub struct Github {
     app: Octocrab,
     /// Each client caches its installation's token.
     installations: Mutex<HashMap<i64, Octocrab>>,
+    budgets: Mutex<HashMap<i64, Budget>>,
 }
 
 impl Github {
@@ -95,24 +104,36 @@ impl Github {
             .map_err(|_| anyhow::anyhow!("github.api_url {:?} is not a URL", config.api_url))?
             .app_from_rsa_pem(config.app_id.into(), key)
             .map_err(|_| anyhow::anyhow!("{file} is not an RSA key in PEM form; use the App's .pem file"))?;
-        Ok(Self { app: builder.build().context("cannot set up the GitHub client")?, installations: Mutex::default() })
+        Ok(Self {
+            app: builder.build().context("cannot set up the GitHub client")?,
+            installations: Mutex::default(),
+            budgets: Mutex::default(),
+        })
     }
 
     /// The App's view of one repository.
     pub fn at(&self, repository: &Repository) -> Result<Site> {
         let id = repository.installation.with_context(|| format!("{} is not on GitHub", repository.name))?;
+        let budget = self.budgets.lock().unwrap_or_else(PoisonError::into_inner).entry(id).or_default().clone();
+        Ok(Site { client: self.client_of(id)?, repository: repository.name.clone(), budget })
+    }
+
+    fn client_of(&self, id: i64) -> Result<Octocrab> {
         let mut installations = self.installations.lock().unwrap_or_else(PoisonError::into_inner);
-        let client = match installations.get(&id) {
+        Ok(match installations.get(&id) {
             Some(client) => client.clone(),
             None => installations.entry(id).or_insert(self.app.installation(id.unsigned_abs().into())?).clone(),
-        };
-        Ok(Site { client, repository: repository.name.clone() })
+        })
     }
 }
+
+/// While little is left of an installation's hourly calls, when they are renewed.
+type Budget = Arc<Mutex<Option<Timestamp>>>;
 
 pub struct Site {
     client: Octocrab,
     repository: String,
+    budget: Budget,
 }
 
 impl Site {
@@ -130,7 +151,20 @@ impl Site {
         path: &str,
         body: Option<Value>,
     ) -> Result<T, GithubError> {
-        call(&self.client, method, path, body).await
+        let (answer, headers) = exchange(&self.client, method, path, body).await?;
+        let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
+        let is_short = number("x-ratelimit-remaining")
+            .zip(number("x-ratelimit-limit"))
+            .is_some_and(|(left, all)| left < all / RESERVE);
+        let renewal =
+            number("x-ratelimit-reset").filter(|_| is_short).and_then(|time| Timestamp::from_second(time).ok());
+        *self.budget.lock().unwrap_or_else(PoisonError::into_inner) = renewal;
+        Ok(answer)
+    }
+
+    /// If what is left of the rate limit has to be saved for the gates, until when.
+    pub fn is_short_until(&self) -> Option<Timestamp> {
+        self.budget.lock().unwrap_or_else(PoisonError::into_inner).filter(|renewal| *renewal > Timestamp::now())
     }
 }
 
@@ -140,6 +174,31 @@ async fn call<T: DeserializeOwned>(
     path: &str,
     body: Option<Value>,
 ) -> Result<T, GithubError> {
+    Ok(exchange(client, method, path, body).await?.0)
+}
+
+/// All the pages of a list. `path` ends in `?` or in a query.
+async fn list<Page: DeserializeOwned, Item>(
+    client: &Octocrab,
+    path: &str,
+    items: impl Fn(Page) -> Vec<Item>,
+) -> Result<Vec<Item>, GithubError> {
+    let (mut all, joint) = (Vec::new(), if path.ends_with('?') { "" } else { "&" });
+    for page in 1.. {
+        all.extend(items(call(client, Method::GET, &format!("{path}{joint}per_page={PAGE}&page={page}"), None).await?));
+        if all.len() < page * PAGE {
+            break;
+        }
+    }
+    Ok(all)
+}
+
+async fn exchange<T: DeserializeOwned>(
+    client: &Octocrab,
+    method: Method,
+    path: &str,
+    body: Option<Value>,
+) -> Result<(T, HeaderMap), GithubError> {
     let call = || format!("{method} {path}");
     let failed = |error| GithubError::from_octocrab(call(), error);
     let request = Request::builder().method(method.clone()).uri(path);
@@ -151,5 +210,5 @@ async fn call<T: DeserializeOwned>(
         return Err(GithubError::from_status(call(), status, &headers, text.chars().take(500).collect()));
     }
     let answer = serde_json::from_str(if status == StatusCode::NO_CONTENT { "null" } else { &text });
-    answer.map_err(|error| GithubError::Unavailable { call: call(), cause: error.to_string() })
+    Ok((answer.map_err(|error| GithubError::Unavailable { call: call(), cause: error.to_string() })?, headers))
 }

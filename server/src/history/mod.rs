@@ -61,8 +61,8 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
     let facts = Facts::load(connection, run).await?;
     let tests = triage::test_steps_of(connection, id).await?;
     let publications = trees::publications_of(connection, id).await?;
-    let mut jobs = Vec::new();
-    for job in &queue::jobs_of(connection, id).await? {
+    let (mut jobs, current) = (Vec::new(), queue::jobs_of(connection, id).await?);
+    for job in current.iter().chain(&queue::replaced_jobs_of(connection, id).await?) {
         let tests = tests.iter().filter(|step| step.job == job.id).cloned().collect();
         let published = publications.iter().filter(|(publisher, _)| *publisher == job.id);
         let attempts = queue::attempts_of(connection, job.id).await?.into_iter().map(attempt).collect();
@@ -82,7 +82,9 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
         summary: summary(&facts.run, &repository),
         problems: facts.run.about.problems.0.clone(),
         warnings: facts.run.about.warnings.0.clone(),
+        replaced_jobs: jobs.split_off(current.len()),
         jobs,
+        dependencies: facts.run.about.pairing.dependencies.clone(),
         findings: findings.collect(),
         baselines: findings::baselines_of(connection, id).await?,
         pins: pins::pins_of(connection, id).await?,
@@ -104,6 +106,7 @@ pub fn summary(run: &Run, repository: &Repository) -> RunSummary {
         id: run.id,
         repository: repository.name.clone(),
         excused: run.excused,
+        unapproved: about.unapproved.0.clone(),
         link: repository.web_url.as_ref().map(|url| match about.pull {
             Some(pull) => format!("{url}/pull/{pull}"),
             None => format!("{url}/commit/{}", about.head_sha),

@@ -2,103 +2,109 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use lockstep_protocol::{EventKind, Ruling};
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Delivery, TRIES};
-use crate::Service;
+use super::{Delivery, REMINDER, Reminder, TRIES, recovery};
 use crate::database::Millis;
 use crate::gate::{self, Plea};
-use crate::github::Site;
-use crate::github::events::{CommentEvent, Envelope, Event, GroupEvent, Kind, Pull, PullEvent, PushEvent, login};
-use crate::planner::{self, GroupTrigger, PullTrigger, RunRequest, Trigger};
+use crate::github::events::{AppEvent, CommentEvent, Event, GroupEvent, Kind, PushEvent, login};
+use crate::github::{GithubError, Site};
+use crate::planner::{self, GroupTrigger, RunRequest, Trigger};
 use crate::repositories::{self, Repository};
+use crate::{Service, queue, runs};
 
-/// How often to wait for GitHub's API to show what its webhook has already said.
-const TRIES_FOR_LAG: i64 = 4;
-
-struct Dispatch<'a> {
-    service: &'a Service,
-    delivery: &'a Delivery,
-    envelope: Envelope,
-    repository: Repository,
-    site: Site,
+pub(super) struct Dispatch<'a> {
+    pub service: &'a Service,
+    pub delivery: &'a Delivery,
+    pub sender: String,
+    pub repository: Repository,
+    pub site: Site,
 }
 
 pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()> {
-    let event = Event::parse(&delivery.event, &delivery.payload.0)?.context("the event is of an unknown kind")?;
-    let repository = repositories::register(&service.database, &event.envelope.origin()).await?;
-    let site = service.github()?.at(&repository)?;
-    let dispatch = Dispatch { service, delivery, envelope: event.envelope, repository, site };
-    match event.kind {
+    let about = |repository: Repository, sender: &str| {
+        anyhow::Ok(Dispatch {
+            service,
+            delivery,
+            sender: sender.to_owned(),
+            site: service.github()?.at(&repository)?,
+            repository,
+        })
+    };
+    if delivery.event == REMINDER {
+        let Reminder { repository, pull } = Deserialize::deserialize(&delivery.payload.0)?;
+        let repository = repositories::get(&mut *service.database.read().await?, repository).await?;
+        return about(repository, login(None))?.catch_up(pull, false).await;
+    }
+    let (envelope, kind) =
+        match Event::parse(&delivery.event, &delivery.payload.0)?.context("the event is of an unknown kind")? {
+            Event::OfRepository(envelope, kind) => (envelope, kind),
+            Event::OfApp(AppEvent::Installation) => return recovery::ask_for(service).await,
+            Event::OfApp(AppEvent::Rights | AppEvent::Revoked { .. }) => return Ok(()),
+        };
+    let dispatch =
+        about(repositories::register(&service.database, &envelope.origin()).await?, login(envelope.sender.as_ref()))?;
+    match *kind {
         Kind::Pull(event) => dispatch.pull(event).await,
         Kind::Group(event) => dispatch.group(event).await,
         Kind::Push(event) => dispatch.push(event).await,
         Kind::Comment(event) => dispatch.comment(event).await,
+        Kind::Click(event) => dispatch.click(event).await,
         Kind::Repository => Ok(()),
     }
 }
 
 impl Dispatch<'_> {
-    async fn pull(&self, event: PullEvent) -> Result<()> {
-        // Deliveries come late and out of order, so the PR as it is now decides, not the PR as the event saw it.
-        let current = self.site.pull(event.number).await?;
-        let pull = Pull::deserialize(&current)?;
-        let lags = event.before.as_ref() == Some(&pull.head.sha) || event.pull_request.is_open() != pull.is_open();
-        ensure!(!lags || self.delivery.tries >= TRIES_FOR_LAG, "GitHub's API does not show the PR's change yet");
-        if !pull.is_open() {
-            return planner::close_pull(self.service, &self.repository, event.number, pull.merged_as()).await;
-        }
-
-        let mut payload = self.delivery.payload.0.clone();
-        payload["pull_request"] = current;
-        let trigger = PullTrigger {
-            number: event.number,
-            is_from_fork: pull.is_from_fork(),
-            action: if event.is_retarget() { "synchronize".to_owned() } else { event.action },
-            head: pull.head.sha,
-            head_branch: pull.head.branch,
-            base: format!("refs/heads/{}", pull.base.branch),
-            base_branch: pull.base.branch,
-            title: pull.title,
-            author: login(pull.user.as_ref()).to_owned(),
-        };
-        // Others than its author can push to a PR's branch.
-        let pusher = Some(login(self.envelope.sender.as_ref()))
-            .filter(|sender| trigger.action == "synchronize" && *sender != trigger.author);
-        let mut trusted = true;
-        for person in [trigger.author.as_str()].into_iter().chain(pusher) {
-            trusted = trusted && self.site.may_write(person).await?;
-        }
-        self.plan(Trigger::Pull(trigger), payload, trusted).await
-    }
-
     async fn group(&self, GroupEvent { action, merge_group: group }: GroupEvent) -> Result<()> {
         let base_branch = group.base_ref.trim_start_matches("refs/heads/").to_owned();
+        let git_ref = group.head_ref.clone();
         let trigger = GroupTrigger { git_ref: group.head_ref, head: group.head_sha, base: group.base_sha, base_branch };
         match action.as_str() {
-            "checks_requested" => self.plan(Trigger::Group(trigger), self.delivery.payload.0.clone(), true).await,
-            "destroyed" => planner::close_group(self.service, &self.repository, &trigger.git_ref).await,
+            "checks_requested" => {
+                let request = self.request(Trigger::Group(trigger), self.delivery.payload.0.clone()).await?;
+                // Its end may have been delivered first.
+                let mirror = self.service.mirrors.open(&self.repository.id.to_string()).await?;
+                let branches = mirror.remote_refs(&self.repository.url, request.header(), &["--heads"]).await?;
+                if branches.contains_key(&git_ref) { self.plan(&request).await } else { Ok(()) }
+            }
+            "destroyed" => planner::close_group(self.service, &self.repository, &git_ref).await,
             _ => Ok(()),
         }
     }
 
     async fn push(&self, event: PushEvent) -> Result<()> {
-        if event.after.is_zero() || event.git_ref.starts_with("refs/heads/gh-readonly-queue/") {
+        if event.git_ref.starts_with("refs/heads/gh-readonly-queue/") {
             return Ok(());
+        }
+        if event.after.is_zero() {
+            let mut write = self.service.database.write().await?;
+            let pushes = runs::of_head(&mut write, self.repository.id, &event.before, EventKind::Push).await?;
+            for run in pushes.iter().rev().filter(|run| run.about.git_ref == event.git_ref) {
+                let run = runs::lock(&mut write, run.id).await?;
+                queue::cancel_run(&mut write, run, "Its branch or tag was deleted.").await?;
+            }
+            return write.commit().await;
         }
         let before = Some(event.before).filter(|before| !before.is_zero());
         let trigger = Trigger::Push { git_ref: event.git_ref, before, after: event.after };
-        self.plan(trigger, self.delivery.payload.0.clone(), true).await
+        self.plan(&self.request(trigger, self.delivery.payload.0.clone()).await?).await
     }
 
-    async fn plan(&self, trigger: Trigger, payload: serde_json::Value, trusted: bool) -> Result<()> {
-        let (key, actor) = (self.delivery.guid.clone(), login(self.envelope.sender.as_ref()));
-        let request = RunRequest::new(key, self.envelope.origin(), actor, trigger, payload);
-        let request = RunRequest { git_header: Some(self.site.git_header().await?), trusted, ..request };
-        match planner::plan(self.service, &request).await {
+    pub(super) async fn request(&self, trigger: Trigger, payload: Value) -> Result<RunRequest> {
+        let request =
+            RunRequest::new(self.delivery.guid.clone(), self.repository.origin(), &self.sender, trigger, payload);
+        Ok(RunRequest { git_header: Some(self.site.git_header().await?), ..request })
+    }
+
+    pub(super) async fn plan(&self, request: &RunRequest) -> Result<()> {
+        match planner::plan(self.service, request).await {
             // Say so on the commit, or its author would wait for a check that never comes.
-            Err(error) if self.delivery.tries + 1 >= TRIES => planner::give_up(self.service, &request, &error).await,
+            Err(error) if self.delivery.tries + 1 >= TRIES && GithubError::of(&error).is_none() => {
+                planner::give_up(self.service, request, &error).await
+            }
             planned => planned.map(drop),
         }
     }
@@ -116,8 +122,18 @@ impl Dispatch<'_> {
             pull: event.issue.number,
             actor: login(comment.user.as_ref()).to_owned(),
             written_at: if written < self.delivery.received_at { written } else { self.delivery.received_at },
+            commit: None,
             command,
         };
-        gate::decide(self.service, &self.repository, &self.site, plea).await
+        self.plead(plea).await
+    }
+
+    pub(super) async fn plead(&self, plea: Plea) -> Result<()> {
+        let pull = plea.pull;
+        match gate::decide(self.service, &self.repository, &self.site, plea).await? {
+            Ruling::Approval { .. } => self.catch_up(pull, false).await,
+            Ruling::Refresh => self.catch_up(pull, true).await,
+            _ => Ok(()),
+        }
     }
 }

@@ -1,21 +1,37 @@
 //! Webhooks: verified, stored and answered at once, then processed in each repository's order.
 
+mod clicks;
 mod dispatch;
+mod pairing;
+mod pulls;
 mod receive;
+mod recovery;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use lockstep_protocol::{RepositoryId, Secret};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use receive::routes;
+pub use recovery::recover;
 
-use crate::database::{Millis, Packed, Topic, plain};
+use crate::database::{Millis, Packed, Topic, pack, plain};
 use crate::github::GithubError;
-use crate::{Service, lanes};
+use crate::{Service, lanes, repositories};
 
 /// How often a delivery is tried, unless the cause is that GitHub is down or throttles: that is waited out.
 const TRIES: i64 = 10;
+
+/// The event of a delivery that is the server's own. GitHub has none of that name, so no webhook is stored under it.
+const REMINDER: &str = "reminder";
+
+#[derive(Serialize, Deserialize)]
+struct Reminder {
+    repository: RepositoryId,
+    pull: i64,
+}
 
 #[derive(sqlx::FromRow)]
 struct Delivery {
@@ -30,6 +46,21 @@ struct Delivery {
 pub async fn process(service: Arc<Service>) {
     let pending = "SELECT lane, MIN(due_at) FROM deliveries WHERE due_at IS NOT NULL GROUP BY lane";
     lanes::run(service, Topic::Inbox, pending, process_next).await;
+}
+
+/// Has a pull request looked at, in its turn among its repository's webhooks.
+async fn remind(service: &Service, repository: RepositoryId, pull: i64) -> Result<()> {
+    let mut write = service.database.write().await?;
+    let lane = repositories::get(&mut write, repository).await?.github_id();
+    // Of two that wait, at least one has not been begun.
+    let insert = sqlx::query(
+        "INSERT INTO deliveries (guid, event, lane, payload, received_at, due_at) SELECT $1, $2, $3, $4, $5, $5
+         WHERE (SELECT COUNT(*) FROM deliveries WHERE lane = $3 AND due_at IS NOT NULL AND event = $2 AND payload = $4) < 2",
+    );
+    let insert = insert.bind(Secret::random().expose().to_owned()).bind(REMINDER).bind(lane);
+    insert.bind(pack(&Reminder { repository, pull })?).bind(Millis::now()).execute(&mut *write).await?;
+    write.wake(Topic::Inbox);
+    write.commit().await
 }
 
 async fn process_next(service: Arc<Service>, lane: i64) -> Result<bool> {
@@ -58,6 +89,9 @@ async fn process_next(service: Arc<Service>, lane: i64) -> Result<bool> {
         .bind(error.map(|error| plain(&format!("{error:#}"))))
         .execute(&mut *write)
         .await?;
+    if event == REMINDER && pause.is_none() {
+        sqlx::query("DELETE FROM deliveries WHERE id = $1").bind(delivery.id).execute(&mut *write).await?;
+    }
     write.commit().await?;
     Ok(true)
 }

@@ -9,7 +9,7 @@ use octocrab::models::webhook_events::verify_signature;
 use serde_json::Value;
 
 use crate::database::{Millis, Topic, pack};
-use crate::github::events::Event;
+use crate::github::events::{Envelope, Event};
 use crate::http::{HttpError, HttpResult, Routes, Shared};
 
 /// GitHub sends nothing larger.
@@ -33,14 +33,20 @@ async fn receive(State(service): Shared, headers: HeaderMap, body: Bytes) -> Htt
     let payload = decode(&body)?;
     let unreadable = |error| HttpError::bad_request(format!("this is not a GitHub App's {name} event: {error}"));
     let Some(event) = Event::parse(name, &payload).map_err(unreadable)? else {
-        return Ok((StatusCode::OK, format!("Ignored: Lockstep has no use for {name} events.\n")));
+        return Ok((StatusCode::OK, format!("Ignored: Lockstep has no use for such {name} events.\n")));
     };
-    // Anyone can install a public App, but only the repositories in the config get to run code on its workers.
-    let repository = &event.envelope.repository;
-    if !service.config.policy.iter().any(|policy| policy.covers(&repository.full_name)) {
-        let answer = format!("Ignored: no [[policy]] in the server's config covers {}.\n", repository.full_name);
-        return Ok((StatusCode::OK, answer));
-    }
+    let lane = match event {
+        Event::OfApp(_) => 0,
+        // Anyone can install a public App, but only the repositories in the config get to run code on its workers.
+        Event::OfRepository(Envelope { repository, .. }, _) => {
+            if !service.config.policy.iter().any(|policy| policy.covers(&repository.full_name)) {
+                let answer =
+                    format!("Ignored: no [[policy]] in the server's config covers {}.\n", repository.full_name);
+                return Ok((StatusCode::OK, answer));
+            }
+            repository.id
+        }
+    };
 
     let payload = pack(&payload)?;
     let mut write = service.database.write().await?;
@@ -48,7 +54,7 @@ async fn receive(State(service): Shared, headers: HeaderMap, body: Bytes) -> Htt
         "INSERT INTO deliveries (guid, event, lane, payload, received_at, due_at) VALUES ($1, $2, $3, $4, $5, $5)
          ON CONFLICT (guid) DO UPDATE SET due_at = $5, tries = 0 WHERE deliveries.error IS NOT NULL",
     );
-    let stored = stored.bind(guid).bind(name).bind(repository.id).bind(payload).bind(Millis::now());
+    let stored = stored.bind(guid).bind(name).bind(lane).bind(payload).bind(Millis::now());
     let is_new = stored.execute(&mut *write).await?.rows_affected() > 0;
     write.wake(Topic::Inbox);
     write.commit().await?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::http::StatusCode;
-use lockstep_protocol::RepositoryId;
+use lockstep_protocol::{RepositoryId, Ruling};
 use lockstep_store::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -12,10 +12,12 @@ use super::reply::{self, Reply};
 use super::{Subject, gate_check, job_check, news};
 use crate::database::{Json, Millis, plain};
 use crate::github::{Check, GithubError, PostedCheck, Site};
-use crate::{Service, repositories};
+use crate::{Service, gate, repositories};
 
 /// How often a call that GitHub refuses is tried. An outage is waited out however long it lasts.
 const TRIES_WHEN_REFUSED: i64 = 20;
+/// A job takes two writes. With these and its last, a gate keeps a run of 12 jobs to 30.
+const WRITES_WHILE_UNFINISHED: usize = 5;
 
 #[derive(sqlx::FromRow)]
 struct Row {
@@ -38,6 +40,9 @@ struct Posted {
     check_run: Option<i64>,
     completed: bool,
     content: Option<Digest>,
+    /// What the unfinished check last said, and how often it has been written.
+    news: Option<Digest>,
+    writes: usize,
 }
 
 struct Delivery<'a> {
@@ -51,13 +56,22 @@ pub async fn deliver_next(service: Arc<Service>, installation: i64) -> Result<bo
     let mut connection = service.database.read().await?;
     let select = sqlx::query_as(
         "SELECT outbox.* FROM outbox JOIN repositories ON repositories.id = repository_id
-         WHERE installation = $1 AND due_at <= $2 ORDER BY priority, outbox.id LIMIT 1",
+         WHERE installation = $1 AND detached = 0 AND due_at <= $2 ORDER BY priority, outbox.id LIMIT 1",
     );
     let row: Option<Row> = select.bind(installation).bind(Millis::now()).fetch_optional(&mut *connection).await?;
     let Some(row) = row else { return Ok(false) };
     let site = service.github()?.at(&repositories::get(&mut connection, row.repository_id).await?)?;
     drop(connection);
 
+    if let (Subject::Job(..) | Subject::Reaction(_), Some(renewal)) = (&row.subject.0, site.is_short_until()) {
+        let mut write = service.database.write().await?;
+        sqlx::query("UPDATE outbox SET due_at = $2 WHERE id = $1")
+            .bind(row.id)
+            .bind(Millis::from(renewal))
+            .execute(&mut *write)
+            .await?;
+        return write.commit().await.map(|()| true);
+    }
     let mut delivery = Delivery { service: &service, site, row, has_written: false };
     let outcome = delivery.send().await;
     delivery.finish(outcome.as_ref().err()).await?;
@@ -75,7 +89,15 @@ impl Delivery<'_> {
             Subject::Commit(event, head) => {
                 gate_check::load(self.service, self.row.repository_id, *event, head).await?
             }
-            Subject::Job(job) => job_check::load(self.service, *job).await?,
+            Subject::Job(head, name) => job_check::load(self.service, self.row.repository_id, head, name).await?,
+            Subject::Reaction(decision) => {
+                let (comment, ruling) = gate::comment_of(&mut *self.service.database.read().await?, *decision).await?;
+                self.has_written = true;
+                return Ok(self
+                    .site
+                    .react(comment, if matches!(ruling, Ruling::Refusal { .. }) { "confused" } else { "+1" })
+                    .await?);
+            }
             Subject::Reply(decision) => return self.send_reply(reply::load(self.service, *decision).await?).await,
             Subject::Repeat(job) => return self.send_reply(news::of_repeat(self.service, *job).await?).await,
             Subject::Blame(run, pull) => {
@@ -94,7 +116,13 @@ impl Delivery<'_> {
             posted.learn(found.as_ref());
         }
         let content = Some(Digest::of(&serde_json::to_vec(check)?));
-        if posted.content == content {
+        let news = check.news.as_ref().map(|news| Digest::of(news.as_bytes()));
+        let is_worth_a_write = match (check.conclusion, posted.check_run) {
+            (Some(_), _) => true,
+            (None, None) => news.is_some() || posted.external_id.is_some(),
+            (None, Some(_)) => posted.completed || (posted.news != news && posted.writes < WRITES_WHILE_UNFINISHED),
+        };
+        if posted.content == content || !is_worth_a_write {
             return Ok(());
         }
         if posted.completed || posted.external_id.is_none() {
@@ -110,6 +138,7 @@ impl Delivery<'_> {
             None => self.site.create_check(check, posted.external_id.as_deref().unwrap_or_default()).await?,
         };
         posted.confirm(&answer);
+        (posted.news, posted.writes) = (news, posted.writes + 1);
         Ok(())
     }
 

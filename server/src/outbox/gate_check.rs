@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use lockstep_protocol::{Baseline, Blame, Conclusion, Decision, EventKind, RepositoryId, Sha};
+use lockstep_protocol::{Baseline, Blame, Conclusion, Decision, Dependency, EventKind, FindingKind, RepositoryId, Sha};
 
 use super::describe_blame;
 use super::markdown::{Document, block, code, describe, text};
 use crate::gate::{Facts, Verdict, count, describe_decision};
-use crate::github::Check;
+use crate::github::{Button, Check};
 use crate::runs::{self, Run};
 use crate::{Policy, Service, findings, repositories, triage};
 
@@ -38,8 +38,28 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
         title: verdict.headline(),
         summary: summary(service, &verdict, policy, &baselines, &blames),
         annotations: Vec::new(),
+        buttons: buttons(&verdict),
+        news: Some(format!("{} {} {}", run.id, verdict.headline(), verdict.excused.len())),
         details_url,
     })
+}
+
+fn buttons(verdict: &Verdict) -> Vec<Button> {
+    let (run, jobs) = (&verdict.facts.run, &verdict.facts.jobs);
+    let is_waiting = !run.about.unapproved.is_empty();
+    let may_retry = run.cancelled.is_some() || jobs.iter().any(|job| job.has_failed() && !job.is_stand_in());
+    let offers = [
+        (is_waiting, "Approve", "Let this commit run", "approve"),
+        (may_retry, "Retry", "Run the failed jobs again", "retry"),
+        (
+            !is_waiting && run.about.event == EventKind::PullRequest,
+            "Refresh",
+            "Start a new run on today's base",
+            "refresh",
+        ),
+    ];
+    let offered = offers.into_iter().filter(|(is_offered, ..)| *is_offered && run.retired_at.is_none());
+    offered.map(|(_, label, description, identifier)| Button { label, description, identifier }).collect()
 }
 
 fn name(event: EventKind) -> &'static str {
@@ -112,7 +132,17 @@ fn summary(service: &Service, verdict: &Verdict, policy: &Policy, baselines: &[B
     if let (Some(base), Some(commit), EventKind::PullRequest) = (&about.base_sha, &about.commit_sha, about.event) {
         let (head, base, commit, branch) = (about.head_sha.short(), base.short(), commit.short(), code(&about.branch));
         document.paragraph(&format!("Every job tests `{commit}`, the merge of `{head}` into {branch} at `{base}`."));
+        document.paragraph(&match verdict
+            .facts
+            .findings
+            .iter()
+            .any(|finding| finding.kind == FindingKind::PipelineChanged)
+        {
+            true => format!("The workflows are those of `{commit}`, **with this pull request's changes**."),
+            false => format!("The workflows are the base's, at `{base}`."),
+        });
     }
+    document.section("Depends on", about.pairing.dependencies.iter().map(describe_dependency));
     for baseline in baselines {
         let distance = match usize::try_from(baseline.distance) {
             Ok(distance @ 1..) => format!(", {} further back", count(distance, "commit")),
@@ -122,6 +152,19 @@ fn summary(service: &Service, verdict: &Verdict, policy: &Policy, baselines: &[B
         document.paragraph(&format!("The toolchain {name} was compared with that of `{commit}`{distance}."));
     }
     document.finish("The whole run", &service.run_url(verdict.facts.run.id))
+}
+
+fn describe_dependency(Dependency { repository, pull, branch, head, commit, merged }: &Dependency) -> String {
+    let state = if *merged { "has been merged" } else { "has to be merged first" };
+    let tested = commit.as_ref().map(|commit| {
+        format!(
+            " A job that checks out {} gets `{}`, its merge into {}.",
+            code(repository),
+            commit.short(),
+            code(branch)
+        )
+    });
+    format!("{} at `{}` {state}.{}", code(&format!("{repository}#{pull}")), head.short(), tested.unwrap_or_default())
 }
 
 /// One table for each surface, release and team that has to decide.

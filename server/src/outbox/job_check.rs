@@ -1,7 +1,9 @@
 //! A job's own check.
 
 use anyhow::Result;
-use lockstep_protocol::{Finding, JobConclusion, JobId, JobState, Level, StepOutcome, StepReport, Task, TestStep};
+use lockstep_protocol::{
+    Finding, JobConclusion, JobState, Level, RepositoryId, Sha, StepOutcome, StepReport, Task, TestStep,
+};
 
 use super::markdown::{Document, block, code, text};
 use crate::gate::{Facts, count};
@@ -15,9 +17,9 @@ const MAX_ANNOTATIONS: usize = 50;
 const MAX_SUMMARY_BYTES: usize = 16_000;
 const LOG_TAIL_BYTES: i64 = 4_000;
 
-pub async fn load(service: &Service, job: JobId) -> Result<Check> {
+pub async fn load(service: &Service, repository: RepositoryId, head: &Sha, name: &str) -> Result<Check> {
     let connection = &mut *service.database.read().await?;
-    let job = queue::get_job(connection, job).await?;
+    let job = queue::newest_with_check(connection, repository, head, name).await?;
     let run = runs::get(connection, job.run_id).await?;
     let attempts = queue::attempts_of(connection, job.id).await?;
 
@@ -81,6 +83,8 @@ pub async fn load(service: &Service, job: JobId) -> Result<Check> {
         conclusion,
         title,
         annotations,
+        buttons: Vec::new(),
+        news: (job.state == JobState::Running).then(|| job.id.to_string()),
         details_url,
     })
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use news::describe_blame;
 
-use crate::database::{Json, Millis, Topic, Write};
+use crate::database::{Connection, Json, Millis, Topic, Write};
 use crate::{Service, lanes};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,8 +24,10 @@ use crate::{Service, lanes};
 pub enum Subject {
     /// `lockstep / gate` for a commit's PRs, or `lockstep / branch` for its pushes.
     Commit(EventKind, Sha),
-    Job(JobId),
+    /// By its name. Only the newest job of that name is shown, so no older one can be posted over it.
+    Job(Sha, String),
     Reply(DecisionId),
+    Reaction(DecisionId),
     /// The failure rate that a job has measured.
     Repeat(JobId),
     /// That a push's run is red, told to a PR that may be the cause.
@@ -37,7 +39,8 @@ pub async fn touch(write: &mut Write, repository: RepositoryId, subject: &Subjec
     let priority: i64 = match subject {
         Subject::Commit(..) => 0,
         Subject::Reply(_) | Subject::Repeat(_) | Subject::Blame(..) => 1,
-        Subject::Job(_) => 2,
+        Subject::Reaction(_) => 2,
+        Subject::Job(..) => 3,
     };
     sqlx::query(
         "INSERT INTO outbox (repository_id, subject, priority, due_at, posted)
@@ -55,9 +58,31 @@ pub async fn touch(write: &mut Write, repository: RepositoryId, subject: &Subjec
     Ok(())
 }
 
+/// After the App may have been let back somewhere. With `given_up`, what GitHub had refused is tried again too.
+pub async fn resume(write: &mut Write, given_up: bool) -> Result<()> {
+    if given_up {
+        let update =
+            sqlx::query("UPDATE outbox SET due_at = $1, tries = 0 WHERE error IS NOT NULL").bind(Millis::now());
+        update.execute(&mut **write).await?;
+    }
+    write.wake(Topic::Outbox);
+    Ok(())
+}
+
+/// What a check is about, by the id that it was posted with.
+pub async fn subject_of(
+    connection: &mut Connection,
+    repository: RepositoryId,
+    external_id: Option<&str>,
+) -> Result<Option<Subject>> {
+    let row: Option<i64> = external_id.and_then(|id| id.split('-').next()?.parse().ok());
+    let select = sqlx::query_scalar("SELECT subject FROM outbox WHERE repository_id = $1 AND id = $2");
+    Ok(select.bind(repository).bind(row.unwrap_or(0)).fetch_optional(connection).await?.map(|Json(subject)| subject))
+}
+
 /// GitHub's limits are for each installation, so each has a lane.
 pub async fn deliver(service: Arc<Service>) {
     let pending = "SELECT installation, MIN(due_at) FROM outbox JOIN repositories ON repositories.id = repository_id
-                   WHERE due_at IS NOT NULL GROUP BY installation";
+                   WHERE due_at IS NOT NULL AND detached = 0 GROUP BY installation";
     lanes::run(service, Topic::Outbox, pending, delivery::deliver_next).await;
 }

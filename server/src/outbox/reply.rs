@@ -26,6 +26,7 @@ pub async fn load(service: &Service, decision: DecisionId) -> Result<Reply> {
     let mut document = Document::new(&service.public_url);
     match (&decision.ruling, decision.run) {
         (Ruling::Refusal { cause }, _) => document.paragraph(&format!("**Refused**, {actor}. {cause}")),
+        (Ruling::Help, _) => document.paragraph(gate::HELP),
         (Ruling::Repeat { .. }, _) => {
             document.paragraph(&format!("**Queued**, {actor}. The failure rate will follow in a comment."))
         }

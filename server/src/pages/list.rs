@@ -14,9 +14,34 @@ pub fn never_ran(list: &NeverRan) -> Markup {
     }
 }
 
+pub fn approvals(runs: &[RunSummary]) -> Markup {
+    html! {
+        h1 { "Waiting for approval" }
+        @if runs.is_empty() { p { "No pull request is." } } @else {
+            table {
+                thead { tr { th { "Pull request" } th { "Commit" } th { "Author" } th { "Has waited" } } }
+                tbody {
+                    @for run in runs {
+                        tr {
+                            td {
+                                a href=[&run.link] { (run.title) }
+                                div.quiet { (run.repository) " · " (event(run)) }
+                            }
+                            td.nowrap { a href={ "/runs/" (run.id) } { code { (run.head.short()) } } }
+                            td { (run.author) }
+                            td.nowrap { (duration(run.created_at, None)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
 pub fn render(runs: &[RunSummary]) -> Markup {
     html! {
         h1 { "Runs" }
+        p { a href="/approvals" { "Pull requests that wait for approval" } }
         @if let Some(run) = runs.first() { p { a href={ "/never-ran?repository=" (run.repository) } { "Tests of " (run.repository) " that never run" } } }
         @if runs.is_empty() {
             p { "There are none to show. Runs of public repositories appear here after a push or a pull request." }

@@ -24,6 +24,7 @@ pub fn routes() -> Routes {
         .route("/", get(list_page))
         .route("/runs/{id}", get(run_page))
         .route("/test-steps/{id}", get(environment_page))
+        .route("/approvals", get(approvals_page))
         .route("/never-ran", get(never_ran_page))
         .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css")], include_str!("style.css"))))
 }
@@ -31,6 +32,10 @@ pub fn routes() -> Routes {
 async fn list_page(State(service): Shared, Query(paging): Query<Paging>) -> HttpResult<Markup> {
     let runs = history::list(&service, paging.before).await?;
     Ok(page("Runs", runs.iter().any(|run| run.conclusion.is_none()), list::render(&runs)))
+}
+
+async fn approvals_page(State(service): Shared) -> HttpResult<Markup> {
+    Ok(page("Waiting for approval", true, list::approvals(&crate::trust::waiting(&service).await?)))
 }
 
 async fn run_page(State(service): Shared, Path(id): Path<RunId>) -> Result<Markup, ErrorPage> {
@@ -127,6 +132,8 @@ fn duration(from: Timestamp, until: Option<Timestamp>) -> String {
 fn seconds(seconds: f64) -> String {
     if seconds < 60.0 {
         format!("{seconds:.1} s")
+    } else if seconds >= 3600.0 {
+        format!("{} h {} min", (seconds / 3600.0).floor(), (seconds % 3600.0 / 60.0).floor())
     } else {
         format!("{} min {} s", (seconds / 60.0).floor(), (seconds % 60.0).floor())
     }

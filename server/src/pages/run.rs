@@ -29,6 +29,10 @@ pub fn render(run: &RunDetail) -> Markup {
             @if let Some(commit) = summary.commit.as_ref().filter(|commit| **commit != summary.head) {
                 dt { "Tested merge" } dd { code { (commit) } }
             }
+            @for other in &run.dependencies {
+                dt { "Depends on" }
+                dd { (other.repository) "#" (other.pull) " at " code { (other.head) } @if other.merged { ", merged" } }
+            }
             @for pin in &run.pins { dt { "Pinned " (pin.kind) } dd { code { (pin.name) } " is " code { (pin.value) } } }
             @for baseline in &run.baselines {
                 dt { "Baseline" }
@@ -60,6 +64,10 @@ pub fn render(run: &RunDetail) -> Markup {
         @if !run.jobs.is_empty() {
             h2 { "Jobs" }
             @for job in &run.jobs { (job::render(job)) }
+        }
+        @if !run.replaced_jobs.is_empty() {
+            h2 { "Jobs that were run again" }
+            @for job in &run.replaced_jobs { (job::render(job)) }
         }
     }
 }

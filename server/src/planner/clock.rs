@@ -38,7 +38,9 @@ pub(super) async fn set_schedule(service: &Service, repository: &Repository, mut
 }
 
 pub async fn keep_time(service: Arc<Service>) {
-    let pending = "SELECT repository_id, MIN(due_at) FROM schedules GROUP BY repository_id";
+    let pending =
+        "SELECT repository_id, MIN(due_at) FROM schedules JOIN repositories ON id = repository_id WHERE detached = 0
+                   GROUP BY repository_id";
     lanes::run(service, Topic::Clock, pending, strike).await;
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::files::Files;
 use super::pipeline::{Pipeline, Selection};
+use super::required::Requirements;
 use super::{Cause, Refusal, RunRequest, Trigger, clock, revisions};
 use crate::abi::{self, HeaderCheck};
 use crate::database::Json;
@@ -59,6 +60,15 @@ pub async fn draft<'a>(
     };
 
     let mut files = Files::read(Fetcher { service, repository, policy }, &commit, request.workflow.as_deref()).await?;
+    let unapproved = if let Trigger::Pull(pull) = &request.trigger { &pull.unapproved[..] } else { &[] };
+    match draft.about.pairing.problem.clone() {
+        Some(problem) => draft.about.problems.0.push(problem),
+        None => match draft.about.pairing.0.pin(service, repository).await? {
+            Ok(pins) => files.others.extend(pins.into_iter().map(|(revision, pinned)| (revision, Ok(pinned)))),
+            Err(conflict) => draft.about.problems.0.push(conflict),
+        },
+    }
+    let is_unpaired = !draft.about.problems.is_empty();
     if files.roots.is_empty() && !is_of_branch {
         let (place, remedy) = (policy.workflow_directory(), "Add one, or set `workflows` in the server's policy");
         draft.about.problems.0.push(format!("There is no workflow in {place}/, so nothing was tested. {remedy}."));
@@ -69,12 +79,19 @@ pub async fn draft<'a>(
     }
     let paths: Option<Vec<_>> =
         pinned.changes.as_ref().map(|all| all.iter().map(|change| change.path.clone()).collect());
-    let selection = Selection::of(&mut files, &request.trigger, paths.as_deref()).await?;
+    let mut selection = Selection::of(&mut files, &request.trigger, paths.as_deref()).await?;
     if let Trigger::Start { cause: Cause::Dispatch(given), .. } = &request.trigger {
         draft.inputs = dispatch_inputs(&files, &selection, request, given).map_err(Refusal)?;
     }
     if is_tested && !selection.is_asked_for {
         return Ok(None);
+    }
+    if let (Trigger::Pull(_), Some(base), false) =
+        (&request.trigger, &draft.about.base_sha, policy.required_jobs.is_empty())
+    {
+        let requirements =
+            Requirements::of(Fetcher { service, repository, policy }, base, &request.trigger, paths.as_deref());
+        selection.pipeline.requirements = Some(requirements.await?.into());
     }
     if let Some((before, paths)) = pinned.before.zip(paths) {
         draft.header_checks =
@@ -101,6 +118,12 @@ pub async fn draft<'a>(
     draft.about.commit_sha = Some(commit);
     draft.about.problems.0.extend(selection.problems);
     draft.about.warnings.0.extend(selection.warnings);
+    // With nothing to run, there is nothing to approve.
+    let has_jobs = !(selection.workflows.is_empty() && draft.header_checks.is_empty());
+    if is_unpaired || (has_jobs && !unapproved.is_empty()) {
+        draft.about.unapproved.0 = if is_unpaired { Vec::new() } else { unapproved.to_vec() };
+        return Ok(Some(Draft { header_checks: Vec::new(), ..draft }));
+    }
     Ok(Some(Draft { pipeline: selection.pipeline, workflows: selection.workflows, pins: files.pins(), ..draft }))
 }
 

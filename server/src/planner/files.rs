@@ -22,7 +22,7 @@ pub(super) struct Files<'a> {
     pub texts: BTreeMap<Reference, String>,
     fetcher: Fetcher<'a>,
     own: PinnedCommit,
-    others: BTreeMap<Revision, Result<PinnedCommit, String>>,
+    pub others: BTreeMap<Revision, Result<PinnedCommit, String>>,
 }
 
 /// A file's path, and its blob or why it can't be read.

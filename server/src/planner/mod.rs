@@ -5,8 +5,10 @@ mod clock;
 mod contexts;
 mod draft;
 mod files;
+mod paired;
 mod pipeline;
 mod request;
+mod required;
 mod revisions;
 mod start;
 
@@ -15,8 +17,9 @@ use lockstep_protocol::{RunId, Sha};
 use lockstep_workflow::Scope;
 
 pub use clock::keep_time;
+pub use paired::Pairing;
 pub use pipeline::Pipeline;
-pub use request::{Cause, GroupTrigger, PullTrigger, Refusal, RunRequest, Trigger};
+pub use request::{CATCHING_UP, Cause, GroupTrigger, PullTrigger, Refusal, RunRequest, Trigger};
 pub use revisions::{changes, first_parents};
 pub use start::routes;
 
@@ -24,7 +27,7 @@ use crate::abi::{self, HeaderCheck, Judgement};
 use crate::database::Write;
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
-use crate::{Service, findings, pins, queue};
+use crate::{Service, findings, gate, pins, queue};
 use draft::{Draft, draft};
 
 /// Starts the run that an event calls for, if it calls for one.
@@ -34,18 +37,12 @@ pub async fn plan(service: &Service, request: &RunRequest) -> Result<Option<RunI
         tracing::info!(repository.name, branch = request.trigger.branch(), "no [[policy]] covers this branch");
         return Ok(None);
     };
-    let is_tested = {
-        let mut connection = service.database.read().await?;
-        if let Some(run) = runs::for_request(&mut connection, &request.key).await? {
-            return Ok(Some(run));
-        }
-        match &request.trigger {
-            Trigger::Pull(pull) => {
-                let latest = runs::latest_of_pull(&mut connection, repository.id, pull.number).await?;
-                !request.rerun && latest.is_some_and(|run| run.tests(&pull.head, &pull.base_branch))
-            }
-            Trigger::Group(_) | Trigger::Push { .. } | Trigger::Start { .. } => false,
-        }
+    if let Some(run) = runs::for_request(&mut *service.database.read().await?, &request.key).await? {
+        return Ok(Some(run));
+    }
+    let is_tested = match &request.trigger {
+        Trigger::Pull(pull) => !request.rerun && is_tested(service, &repository, pull).await?,
+        Trigger::Group(_) | Trigger::Push { .. } | Trigger::Start { .. } => false,
     };
     if is_tested && request.trigger.only_announces_commit() {
         return Ok(None);
@@ -56,19 +53,48 @@ pub async fn plan(service: &Service, request: &RunRequest) -> Result<Option<RunI
     }
 }
 
+/// Whether the pull request's run is of what it is now. If so, that run learns which of its dependencies have merged.
+async fn is_tested(service: &Service, repository: &Repository, pull: &PullTrigger) -> Result<bool> {
+    let latest = runs::latest_of_pull(&mut *service.database.read().await?, repository.id, pull.number).await?;
+    let Some(run) = latest.filter(|run| {
+        run.tests(&pull.head, &pull.base_branch)
+            && run.about.pairing.has_tested(&pull.pairing)
+            && (run.about.unapproved.is_empty() || run.about.unapproved.0 == pull.unapproved)
+    }) else {
+        return Ok(false);
+    };
+    let mut pairing = run.about.pairing.0.clone();
+    pairing.dependencies.iter_mut().zip(&pull.pairing.dependencies).for_each(|(then, now)| then.merged = now.merged);
+    if pairing != run.about.pairing.0 {
+        let mut write = service.database.write().await?;
+        let mut run = runs::lock(&mut write, run.id).await?;
+        run.set_pairing(&mut write, pairing).await?;
+        gate::settle(&mut write, &run).await?;
+        write.commit().await?;
+    }
+    Ok(true)
+}
+
 /// Records a failed run for an event that could not be planned.
 pub async fn give_up(service: &Service, request: &RunRequest, cause: &anyhow::Error) -> Result<()> {
     let repository = repositories::register(&service.database, &request.origin).await?;
     let mut about = request.about();
-    about.problems.0.push(format!("Lockstep could not fetch or read this commit; push again to retry.\n{cause:#}"));
+    about.problems.0.push(format!(
+        "Lockstep could not fetch or read this commit; push again, or comment /lockstep refresh.\n{cause:#}"
+    ));
     store(service, &repository, request, Draft::new(about)).await.map(drop)
 }
 
 /// Stops a closed PR's run. If the PR was merged, that run stands for the commit that merged it.
-pub async fn close_pull(service: &Service, repository: &Repository, pull: i64, merged_as: Option<&Sha>) -> Result<()> {
+pub async fn close_pull(
+    service: &Service,
+    repository: &Repository,
+    pull: i64,
+    merged_as: Option<&Sha>,
+    reason: &str,
+) -> Result<()> {
     let mut write = service.database.write().await?;
     repositories::lock(&mut write, repository.id).await?;
-    let reason = if merged_as.is_some() { "The pull request was merged." } else { "The pull request was closed." };
     if let Some(run) = runs::latest_of_pull(&mut write, repository.id, pull).await? {
         retire(&mut write, &run, reason).await?;
         if let Some(commit) = merged_as {

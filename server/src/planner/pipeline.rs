@@ -11,7 +11,8 @@ use lockstep_workflow::{Contexts, Diagnostic, Event, Library, Reference, Severit
 use serde::{Deserialize, Serialize};
 
 use super::files::Files;
-use super::{Cause, Trigger};
+use super::required::Requirements;
+use super::{CATCHING_UP, Cause, Trigger};
 use crate::database::{Connection, Packed, Write, pack};
 
 /// A run is moved on at each of its jobs' ends, inside the database's one write, and most runs have the same workflows.
@@ -25,6 +26,7 @@ pub struct Pipeline {
     pub(super) texts: Vec<(Reference, String)>,
     pub contexts: Contexts,
     pub is_from_fork: bool,
+    pub requirements: Option<Box<Requirements>>,
 }
 
 impl Pipeline {
@@ -37,6 +39,17 @@ impl Pipeline {
     pub(super) async fn insert(&self, write: &mut Write, run: RunId) -> Result<()> {
         let insert = sqlx::query("INSERT INTO pipelines (run_id, pipeline) VALUES ($1, $2)");
         insert.bind(run).bind(pack(self)?).execute(&mut **write).await?;
+        Ok(())
+    }
+
+    /// For jobs that are run again.
+    pub async fn count_attempt(write: &mut Write, run: RunId) -> Result<()> {
+        let mut pipeline = Self::load(write, run).await?;
+        let attempt = &mut pipeline.contexts["github"]["run_attempt"];
+        *attempt = (attempt.as_str().unwrap_or_default().parse().unwrap_or(1_u64) + 1).to_string().into();
+        let update =
+            sqlx::query("UPDATE pipelines SET pipeline = $2 WHERE run_id = $1").bind(run).bind(pack(&pipeline)?);
+        update.execute(&mut **write).await?;
         Ok(())
     }
 
@@ -104,6 +117,9 @@ impl Selection {
         selection.paths = used.iter().filter(|file| file.revision.is_none()).map(|file| file.path.clone()).collect();
         let workflows = used.into_iter().filter(|file| !file.is_action_file());
         selection.pipeline.texts = workflows.filter_map(|file| files.texts.remove_entry(&file)).collect();
+        // Jobs that left a draft out would leave its gate green.
+        selection.is_asked_for |= matches!(trigger, Trigger::Pull(pull) if pull.action == "ready_for_review")
+            && selection.pipeline.texts.iter().any(|(_, text)| text.contains(".draft"));
         Ok(selection)
     }
 }
@@ -119,6 +135,7 @@ fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<
         Trigger::Pull(pull) => {
             let actions: &[&str] = match pull.action.as_str() {
                 action @ ("opened" | "synchronize") => &[action],
+                CATCHING_UP => &["synchronize", "opened", "reopened"],
                 action => &[action, "synchronize", "opened"],
             };
             let (base_branch, changed) = (&pull.base_branch, changed.unwrap_or_default());

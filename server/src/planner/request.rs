@@ -4,9 +4,13 @@ use lockstep_protocol::{EventKind, Secret, Sha};
 use lockstep_workflow::Cron;
 use serde_json::{Map, Value};
 
+use super::Pairing;
 use crate::Origin;
 use crate::database::Json;
 use crate::runs::About;
+
+/// The action of a pull request that no event has just announced. It stands for all that announce a commit.
+pub const CATCHING_UP: &str = "catching up";
 
 #[derive(Clone, Debug)]
 pub struct RunRequest {
@@ -70,7 +74,11 @@ pub struct PullTrigger {
     pub base_branch: String,
     pub title: String,
     pub author: String,
+    /// It, or a pull request that it depends on.
     pub is_from_fork: bool,
+    /// The commits of outsiders among those that no gatekeeper has approved.
+    pub unapproved: Vec<Sha>,
+    pub pairing: Pairing,
 }
 
 /// What the merge queue wants tested: a PR's merge, on top of those ahead of it.
@@ -103,7 +111,7 @@ impl Trigger {
 
     /// Whether the event has nothing to add if the PR's head has a run already.
     pub(super) fn only_announces_commit(&self) -> bool {
-        matches!(self, Self::Pull(pull) if matches!(pull.action.as_str(), "opened" | "synchronize" | "closed"))
+        matches!(self, Self::Pull(pull) if matches!(pull.action.as_str(), "opened" | "synchronize" | CATCHING_UP))
     }
 }
 
@@ -158,6 +166,12 @@ impl RunRequest {
             commit_sha: None,
             release: Json::default(),
             trusted: self.trusted,
+            unapproved: Json::default(),
+            pairing: Json(if let Trigger::Pull(pull) = &self.trigger {
+                pull.pairing.clone()
+            } else {
+                Pairing::default()
+            }),
             problems: Json::default(),
             warnings: Json::default(),
         }

@@ -5,7 +5,7 @@ use lockstep_git::{GitError, Mirror, text};
 use lockstep_protocol::Sha;
 use lockstep_store::Digest;
 
-use super::{GroupTrigger, PullTrigger, RunRequest, Trigger};
+use super::{GroupTrigger, RunRequest, Trigger};
 
 const CONFLICTS_SHOWN: usize = 20;
 
@@ -28,14 +28,10 @@ pub struct Change {
 pub async fn pin(mirror: &Mirror, request: &RunRequest) -> Result<Pinned> {
     let header = request.header();
     let url = &request.origin.url;
-    // A ref for each branch lets the next fetch of it ask only for what is new. Hashing keeps `a` and `a/b` apart.
-    let tip = format!("refs/tips/{}", Digest::of(request.trigger.branch().as_bytes()));
+    let tip = tip_of(request.trigger.branch());
     match &request.trigger {
         Trigger::Pull(pull) => {
-            let still = mirror.fetch(url, header, &[format!("+{}:{tip}", pull.base), pull.head.to_string()]).await?;
-            let base = commit_of(mirror, &tip).await?;
-            drop(still);
-            let commit = merge(mirror, pull, &base).await?;
+            let (base, commit) = merge_into(mirror, (url, header), &pull.head, &pull.base, &pull.base_branch).await?;
             let changes = match &commit {
                 Ok(merge) => Some(changes(mirror, &base, merge).await?),
                 Err(_) => None,
@@ -71,6 +67,27 @@ pub async fn pin(mirror: &Mirror, request: &RunRequest) -> Result<Pinned> {
     }
 }
 
+/// A ref for each branch lets the next fetch of it ask only for what is new. Hashing keeps `a` and `a/b` apart.
+fn tip_of(branch: &str) -> String {
+    format!("refs/tips/{}", Digest::of(branch.as_bytes()))
+}
+
+/// Fetches `base` and `head`. Returns the base's commit, and their merge or why there is none.
+pub async fn merge_into(
+    mirror: &Mirror,
+    (url, header): (&str, Option<&str>),
+    head: &Sha,
+    base: &str,
+    branch: &str,
+) -> Result<(Sha, Result<Sha, String>)> {
+    let tip = tip_of(branch);
+    let still = mirror.fetch(url, header, &[format!("+{base}:{tip}"), head.to_string()]).await?;
+    let base = commit_of(mirror, &tip).await?;
+    drop(still);
+    let commit = merge(mirror, head, branch, &base).await?;
+    Ok((base, commit))
+}
+
 /// `start` and its ancestors along first parents, nearest first.
 pub async fn first_parents(mirror: &Mirror, start: &Sha, limit: usize) -> Result<Vec<Sha>> {
     let count = format!("--max-count={limit}");
@@ -88,8 +105,7 @@ async fn commit_of(mirror: &Mirror, revision: &str) -> Result<Sha> {
 }
 
 /// The same head and base always give the same commit: its author is fixed and its date is its newer parent's.
-async fn merge(mirror: &Mirror, pull: &PullTrigger, base: &Sha) -> Result<Result<Sha, String>> {
-    let (head, branch) = (&pull.head, &pull.base_branch);
+async fn merge(mirror: &Mirror, head: &Sha, branch: &str, base: &Sha) -> Result<Result<Sha, String>> {
     let mut merge_tree = mirror.git();
     merge_tree.args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base.as_str(), head.as_str()]);
     let mut newest_date = mirror.git();

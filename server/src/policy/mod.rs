@@ -27,6 +27,10 @@ pub struct Policy {
     /// A PR's base, or what was pushed.
     pub branches: Vec<Pattern>,
     pub gatekeepers: Option<Team>,
+    /// Besides those with write access, the teams whose pushes need no approval.
+    pub members: Vec<Team>,
+    /// Each is a job's id, perhaps after its workflow's file name and a colon.
+    pub required_jobs: Vec<String>,
     pub allow_self_override: bool,
     /// The directory of the workflow files.
     pub workflows: String,
@@ -76,6 +80,8 @@ impl Default for Policy {
             repository: None,
             branches: patterns(&["**"]),
             gatekeepers: None,
+            members: Vec::new(),
+            required_jobs: Vec::new(),
             allow_self_override: false,
             workflows: ".lockstep/workflows".to_owned(),
             protected: Vec::new(),

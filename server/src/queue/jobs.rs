@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use lockstep_protocol::{JobConclusion, JobId, JobState, RunId, Task};
+use lockstep_protocol::{JobConclusion, JobId, JobState, RepositoryId, RunId, Sha, Task};
 use lockstep_workflow::{CallingLeg, Ended, JobResult, JobSpec, Turn, is_within};
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +81,15 @@ impl Job {
         matches!(self.terms.task, Some(Task::Repeat { .. }))
     }
 
+    /// It only stands for a required job that the run lacks.
+    pub fn is_stand_in(&self) -> bool {
+        self.workflow.is_empty() && self.terms.task.is_none()
+    }
+
+    pub fn check(&self, run: &LockedRun) -> Subject {
+        Subject::Job(run.about.head_sha.clone(), self.check_name.clone())
+    }
+
     pub fn is_leg_of_same_matrix(&self, other: &Job) -> bool {
         (&self.workflow, &self.key) == (&other.workflow, &other.key)
     }
@@ -125,7 +134,7 @@ impl Job {
         .execute(&mut **write)
         .await?;
         write.wake(Topic::Progress);
-        outbox::touch(write, run.repository_id, &Subject::Job(self.id)).await
+        outbox::touch(write, run.repository_id, &self.check(run)).await
     }
 
     pub(super) async fn enqueue(&mut self, write: &mut Write, run: &LockedRun, pools: &[&str]) -> Result<()> {
@@ -200,8 +209,31 @@ pub async fn get_job(connection: &mut Connection, id: JobId) -> Result<Job> {
 }
 
 pub async fn jobs_of(connection: &mut Connection, run: RunId) -> Result<Vec<Job>> {
-    let select = sqlx::query_as(concat!("SELECT ", columns!(), " FROM jobs WHERE run_id = $1 ORDER BY id"));
+    let select =
+        sqlx::query_as(concat!("SELECT ", columns!(), " FROM jobs WHERE run_id = $1 AND replaced = 0 ORDER BY id"));
     Ok(select.bind(run).fetch_all(connection).await?)
+}
+
+pub async fn replaced_jobs_of(connection: &mut Connection, run: RunId) -> Result<Vec<Job>> {
+    let select =
+        sqlx::query_as(concat!("SELECT ", columns!(), " FROM jobs WHERE run_id = $1 AND replaced = 1 ORDER BY id"));
+    Ok(select.bind(run).fetch_all(connection).await?)
+}
+
+/// The job that a commit's check of that name shows.
+pub async fn newest_with_check(
+    connection: &mut Connection,
+    repository: RepositoryId,
+    head: &Sha,
+    name: &str,
+) -> Result<Job> {
+    let select = sqlx::query_as(concat!(
+        "SELECT ",
+        columns!(),
+        " FROM jobs WHERE run_id IN (SELECT id FROM runs WHERE repository_id = $1 AND head_sha = $2) AND check_name = $3
+         ORDER BY id DESC LIMIT 1"
+    ));
+    Ok(select.bind(repository).bind(head).bind(name).fetch_one(connection).await?)
 }
 
 pub async fn spec_of(connection: &mut Connection, job: JobId) -> Result<JobSpec> {

@@ -1,11 +1,13 @@
 //! Jobs, from their creation to their end, and the leases under which workers run them.
 
+mod again;
 mod attempts;
 mod claim;
 mod jobs;
 mod own_jobs;
 mod reaper;
 mod report;
+mod required;
 mod schedule;
 mod turns;
 
@@ -16,8 +18,9 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{get, post, put};
 use lockstep_protocol::MAX_REPORT_BYTES;
 
+pub use again::{Again, run_again};
 pub use attempts::{Attempt, Caller, Leased, attempts_of};
-pub use jobs::{Job, get_job, jobs_of, spec_of};
+pub use jobs::{Job, get_job, jobs_of, newest_with_check, replaced_jobs_of, spec_of};
 pub use own_jobs::{check_headers, repeat};
 pub use reaper::reap;
 pub use schedule::{advance, cancel_run};

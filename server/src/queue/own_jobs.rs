@@ -26,7 +26,12 @@ pub async fn check_headers(
     let name = &format!("ABI of {}", task.surface);
     let steps = vec![Step::new("Compile the headers", Action::Own)];
     let spec = JobSpec::new(steps, HEADER_TIMEOUT);
-    let terms = Terms { task: Some(Task::Headers(task)), pool: policy.abi_pool.clone(), ..Terms::default() };
+    // Any pool can compile headers, so an outsider's go to one that is open to them.
+    let pool = policy
+        .abi_pool
+        .clone()
+        .filter(|pool| run.about.trusted || config.pools.get(pool).is_some_and(|it| it.outsiders));
+    let terms = Terms { task: Some(Task::Headers(task)), pool, ..Terms::default() };
     // A workflow's check ends in its event, so it can't have this name.
     let check_name = &format!("lockstep / {name} on {}", run.about.event);
     let new = NewJob { workflow: "", key: name, name, check_name, terms, spec: Some(&spec) };
@@ -47,6 +52,9 @@ pub async fn repeat(
         let pools: Vec<_> = config.pools.keys().map(|name| format!("`{name}`")).collect();
         return Ok(Err(format!("Name one pool of these: {}.", pools.join(", "))));
     };
+    if !run.about.trusted && !config.pools[pool].outsiders {
+        return Ok(Err(format!("This is an outsider's commit, and the pool `{pool}` is not open to `outsiders`.")));
+    }
     let all = jobs::jobs_of(write, run.id).await?;
     if all.iter().filter(|job| job.is_aside() && job.conclusion.is_none()).count() >= MAX_REPEATS_AT_ONCE {
         return Ok(Err(format!("This run has {MAX_REPEATS_AT_ONCE} repeats under way. Wait for one of them to end.")));
@@ -65,7 +73,8 @@ pub async fn repeat(
     }
 
     spec.outputs = Default::default();
-    let (number, task) = (all.len() + 1, Some(Task::Repeat { step, test: test.clone(), times }));
+    let (number, task) =
+        (all.iter().filter(|job| job.is_aside()).count() + 1, Some(Task::Repeat { step, test: test.clone(), times }));
     let terms = Terms { ancestors: model.terms.ancestors.clone(), task, pool: Some(pool.clone()), ..Terms::default() };
     let (key, name) = (&format!("repeat {number}"), &format!("{times} times {test} on {pool}"));
     let check_name = &format!("lockstep / repeat {number} of run {}", run.id);

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use lockstep_protocol::{JobConclusion, JobState};
-use lockstep_workflow::{Contexts, Ended, Plan, Planned, Progress, Workflow, unknown};
+use lockstep_workflow::{Ended, Plan, Planned, Progress, Workflow, unknown};
 
 use super::jobs::{self, Job, NewJob, Outcome, Terms};
+use super::required;
 use super::turns::Turns;
 use crate::database::Write;
 use crate::planner::Pipeline;
@@ -23,21 +24,22 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
         let pipeline = Pipeline::load(write, run.id).await?;
         let waivers = gate::Facts::decisions_only(write, run).await?;
         let mut schedule = Schedule { write, config, run, jobs, turns };
+        // Lockstep's own jobs, if they are run again.
+        schedule.release().await?;
         for workflow in pipeline.workflows()?.iter() {
             loop {
                 schedule.give_way().await?;
                 schedule.fail_fast().await?;
-                schedule.release().await?;
-                // A leg that is waived makes room for the next.
-                while schedule.stop_waived(&waivers).await? {
-                    schedule.release().await?;
+                // A leg that has ended at once makes room for the next.
+                while schedule.release().await? | schedule.stop_waived(&waivers).await? {
+                    schedule.fail_fast().await?;
                 }
                 let next = workflow.next_jobs(&pipeline.contexts, &progress(&schedule.jobs, &workflow.path));
                 if next.is_empty() {
                     break;
                 }
                 for planned in next {
-                    schedule.create(workflow, &pipeline.contexts, planned).await?;
+                    schedule.create(workflow, &pipeline, planned).await?;
                 }
             }
         }
@@ -45,6 +47,7 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
         turns.finish(write, &jobs).await?;
         if run.conclusion.is_none() && jobs.iter().all(|job| job.conclusion.is_some() || job.is_aside()) {
             triage::check_shards(write, run, &jobs).await?;
+            required::add_missing(write, run, &pipeline, &jobs).await?;
         }
     }
     gate::settle(write, run).await
@@ -72,7 +75,9 @@ struct Schedule<'a> {
 }
 
 impl Schedule<'_> {
-    async fn create(&mut self, workflow: &Workflow, contexts: &Contexts, planned: Planned) -> Result<()> {
+    async fn create(&mut self, workflow: &Workflow, pipeline: &Pipeline, planned: Planned) -> Result<()> {
+        let (contexts, mut required) = (&pipeline.contexts, pipeline.requirements.iter().flat_map(|all| &all.jobs));
+        let is_required = required.any(|required| required.is(&workflow.path, &planned.key));
         let mut terms = Terms { ancestors: planned.ancestors, ..Terms::default() };
         let (spec, outcome) = match planned.plan {
             Plan::Run { terms: written, spec } => {
@@ -84,13 +89,12 @@ impl Schedule<'_> {
                     turns,
                     calling_legs,
                 } = written;
-                let obstacle = if self.config.pools_for(&labels).is_empty() {
-                    Some(no_pool(self.config, &labels))
-                } else if unknown::is_dry_run(contexts) {
+                let obstacle = if unknown::is_dry_run(contexts) {
                     None
                 } else {
                     toolchains::borrow_for(self.write, self.run, &spec, contexts).await?
                 };
+                let continue_on_error = continue_on_error && !is_required;
                 // A dry run has nobody to wait for.
                 let turns = if unknown::is_dry_run(contexts) { Vec::new() } else { turns };
                 terms = Terms { labels, fail_fast, max_parallel, continue_on_error, turns, calling_legs, ..terms };
@@ -174,8 +178,9 @@ impl Schedule<'_> {
         Ok(has_ended_one)
     }
 
-    /// Queues the held jobs for which their matrix has room, once it is their turn.
-    async fn release(&mut self) -> Result<()> {
+    /// Queues the held jobs for which their matrix has room, once it is their turn. Says whether one has failed instead.
+    async fn release(&mut self) -> Result<bool> {
+        let mut has_ended_one = false;
         for index in 0..self.jobs.len() {
             let job = &self.jobs[index];
             // An earlier leg that waits for its turn has taken its room already.
@@ -190,23 +195,29 @@ impl Schedule<'_> {
                 && self.turns.admit(self.write, self.run, job).await?
             {
                 requeue(self.write, self.config, self.run, &mut self.jobs[index]).await?;
+                has_ended_one |= self.jobs[index].conclusion.is_some();
             }
         }
-        Ok(())
+        Ok(has_ended_one)
     }
 }
 
 pub(super) async fn requeue(write: &mut Write, config: &Config, run: &LockedRun, job: &mut Job) -> Result<()> {
     let mut pools = config.pools_for(&job.terms.labels);
     pools.retain(|pool| job.terms.pool.as_ref().is_none_or(|only| only == pool));
-    if pools.is_empty() {
-        // Its pool has left the config since it was created. A row that nobody claims still meets the deadline.
-        pools.push("");
-    }
-    job.enqueue(write, run, &pools).await
+    let fitting = pools.join(", ");
+    pools.retain(|pool| run.about.trusted || config.pools[*pool].outsiders);
+    let message = match (pools.is_empty(), fitting.is_empty()) {
+        (false, _) => return job.enqueue(write, run, &pools).await,
+        (true, true) => no_pool(config, &job.terms.labels),
+        (true, false) => {
+            format!("This is an outsider's commit, and no pool that fits is open to `outsiders`: {fitting}.")
+        }
+    };
+    job.end(write, run, Outcome::new(JobConclusion::Failure, message)).await
 }
 
-fn progress(jobs: &[Job], workflow: &str) -> BTreeMap<String, Progress> {
+pub(super) fn progress(jobs: &[Job], workflow: &str) -> BTreeMap<String, Progress> {
     let mut legs = BTreeMap::<&str, Vec<Option<Ended>>>::new();
     for job in jobs.iter().filter(|job| job.workflow == workflow) {
         legs.entry(&job.key).or_default().push(job.as_need());

@@ -36,7 +36,12 @@ impl Turns {
         if jobs.iter().all(|job| job.terms.turns.is_empty()) {
             return Ok(Self(Vec::new()));
         }
-        Ok(Self(sqlx::query_as("SELECT * FROM turns WHERE run_id = $1").bind(run.id).fetch_all(&mut **write).await?))
+        Ok(Self(
+            sqlx::query_as("SELECT * FROM turns WHERE run_id = $1 AND state <> 'over'")
+                .bind(run.id)
+                .fetch_all(&mut **write)
+                .await?,
+        ))
     }
 
     /// Whether the job has all of its turns. It asks for one only when it has those further out.

@@ -17,14 +17,14 @@ impl FakeGithub {
             .links("avatar events repos")
     }
 
-    pub(super) fn user_json(&self, account: &Account) -> Value {
+    pub(crate) fn user_json(&self, account: &Account) -> Value {
         self.account_object("users", account)
             .with(json!({ "gravatar_id": "", "site_admin": false }))
             .links("followers following gists organizations received_events starred subscriptions")
             .into()
     }
 
-    pub(super) fn organization_json(&self, account: &Account) -> Value {
+    pub(crate) fn organization_json(&self, account: &Account) -> Value {
         self.account_object("orgs", account)
             .links("hooks issues members public_members")
             .all("description archived_at", Value::Null)
@@ -49,6 +49,33 @@ impl FakeGithub {
             .all("created_at updated_at", LONG_AGO)
             .links("members repositories")
             .into()
+    }
+
+    pub(crate) fn installation_json(&self, owner: &Account) -> Value {
+        let is_suspended = self.state().suspended.contains(&owner.id);
+        let url = format!("{}/app/installations/{}", self.api_url(), owner.id);
+        Object::new(
+            "I",
+            owner.id,
+            url,
+            format!("{}/organizations/{}/settings/installations", self.shared.url, owner.login),
+        )
+        .with(json!({
+            "account": self.user_json(owner),
+            "app_id": APP_ID,
+            "app_slug": APP_SLUG,
+            "target_id": owner.id,
+            "target_type": "Organization",
+            "single_file_name": null,
+            "repository_selection": "all",
+            "events": self.app_json()["events"],
+            "permissions": app_permissions(),
+            "suspended_by": is_suspended.then(|| self.user_json(owner)),
+            "suspended_at": is_suspended.then_some(LONG_AGO),
+        }))
+        .all("created_at updated_at", LONG_AGO)
+        .links("access_tokens repositories")
+        .into()
     }
 
     pub(super) fn app_json(&self) -> Value {

@@ -31,9 +31,21 @@ impl Pull {
                 "comments_url": format!("{}/comments", self.api_url("issues")),
                 "author_association": "NONE",
             }))
-            .all("active_lock_reason assignee body milestone", Value::Null)
-            .all("assignees labels", json!([]))
-            .all("draft locked", false)
+            .with(json!({ "body": pull.body, "draft": pull.is_draft, "locked": false, "assignees": [] }))
+            .all("labels", pull.labels.iter().map(|name| self.label_json(name)).collect::<Value>())
+            .all("active_lock_reason assignee milestone", Value::Null)
+    }
+
+    pub(crate) fn label_json(&self, name: &str) -> Value {
+        json!({
+            "id": 1, "node_id": "L_1", "url": format!("{}/labels/1", self.repository.api_url()), "name": name,
+            "description": "", "color": "ffffff", "default": false, "archived_at": null, "archived_by": null,
+        })
+    }
+
+    pub(crate) fn reaction_json(&self, content: &str) -> Value {
+        let user = self.repository.github.user_json(&crate::app::bot());
+        json!({ "id": 1, "node_id": "R_1", "user": user, "content": content, "created_at": crate::github::now() })
     }
 
     pub(crate) fn json(&self) -> Value {
@@ -42,10 +54,13 @@ impl Pull {
             let (label, user) = (format!("{}:{branch}", owner.login), repository.github.user_json(owner));
             json!({ "label": label, "ref": branch, "sha": sha, "user": user, "repo": repository.json(owner) })
         };
-        let head = match &pull.branch {
+        let mut head = match &pull.branch {
             Some(branch) => side(&repository.hosted.owner, branch, &pull.head),
             None => side(&pull.author, &format!("patch-{}", pull.number), &pull.head),
         };
+        if pull.has_lost_fork {
+            head["repo"] = Value::Null;
+        }
         let (merged_at, merge_commit) = match &pull.state {
             PullState::Closed { at, merge_commit: Some(commit) } => (Some(at), Some(commit)),
             _ => (None, None),
@@ -99,8 +114,12 @@ impl Pull {
             PullState::Closed { merge_commit: Some(_), .. } => self.repository.maintainer(),
             _ => pull.author,
         };
-        let fields = json!({ "action": action, "number": pull.number, "pull_request": self.json() });
-        self.repository.event("pull_request", &sender, [fields, details])
+        self.event_by(&sender, action, details)
+    }
+
+    pub(crate) fn event_by(&self, sender: &Account, action: &str, details: Value) -> Webhook {
+        let fields = json!({ "action": action, "number": self.number(), "pull_request": self.json() });
+        self.repository.event("pull_request", sender, [fields, details])
     }
 
     pub(crate) fn comment_event(&self, action: &str, comment: &Comment, details: Value) -> Webhook {

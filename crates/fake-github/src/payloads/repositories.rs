@@ -13,7 +13,7 @@ const NO_COMMIT: &str = "0000000000000000000000000000000000000000";
 
 impl Repository {
     /// The repository as `owner` has it: the original, or else a fork, which is described but not served.
-    pub(super) fn json(&self, owner: &Account) -> Value {
+    pub(crate) fn json(&self, owner: &Account) -> Value {
         let (github, hosted) = (&self.github, &self.hosted);
         let (fork, private) = (owner.id != hosted.owner.id, hosted.visibility == Visibility::Private);
         let id = if fork { hosted.id + owner.id } else { hosted.id };
@@ -96,6 +96,33 @@ impl Repository {
             "removed": paths("D"),
             "modified": paths("MT"),
         })
+    }
+
+    /// As merge groups and check suites give it.
+    pub(crate) fn brief_commit_json(commit: &Commit) -> Value {
+        let person = |(name, email): &(String, String)| json!({ "name": name, "email": email });
+        json!({
+            "id": commit.id, "tree_id": commit.tree, "message": commit.message, "timestamp": commit.time,
+            "author": person(&commit.author), "committer": person(&commit.committer),
+        })
+    }
+
+    pub(crate) fn check_suite_json(&self, commit: &Commit) -> Value {
+        let mut app = self.github.app_json();
+        app.as_object_mut().map(|fields| fields.remove("events"));
+        Object::new("CS", 1, format!("{}/check-suites/1", self.api_url()), self.html_url())
+            .with(json!({
+                "head_sha": commit.id,
+                "head_commit": Self::brief_commit_json(commit),
+                "status": "completed",
+                "app": app,
+                "pull_requests": [],
+                "latest_check_runs_count": self.latest_check_runs(&commit.id).len(),
+            }))
+            .all("head_branch conclusion before after", Value::Null)
+            .all("created_at updated_at", super::LONG_AGO)
+            .links("check_runs")
+            .into()
     }
 
     pub(crate) fn check_run_json(&self, run: &CheckRun) -> Value {

@@ -40,6 +40,10 @@ pub(super) fn credential(headers: &HeaderMap) -> Result<&str, Refusal> {
     Ok(parts.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "Requires authentication"))?.1)
 }
 
+pub(super) fn as_app(github: &FakeGithub, headers: &HeaderMap) -> Result<(), Refusal> {
+    github.shared.key.verify(credential(headers)?).map_err(|error| Refusal::new(StatusCode::UNAUTHORIZED, error))
+}
+
 pub(super) async fn as_installation(
     Extension(github): Extension<FakeGithub>,
     route: MatchedPath,

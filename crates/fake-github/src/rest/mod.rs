@@ -1,6 +1,7 @@
 //! The REST API, and what every call to it passes through.
 
 mod access;
+mod app;
 mod checks;
 mod paging;
 mod pulls;
@@ -32,6 +33,9 @@ pub struct Call {
 pub(crate) fn routes() -> Router {
     let unknown = async || Refusal::new(StatusCode::NOT_FOUND, "Not Found: the stand-in does not serve this route");
     let routes = Router::new()
+        .route("/installation/repositories", get(app::repositories))
+        .route("/repos/{owner}/{repo}/pulls", get(pulls::list))
+        .route("/repos/{owner}/{repo}/issues/comments/{id}/reactions", post(pulls::react))
         .route("/repos/{owner}/{repo}/pulls/{number}", get(pulls::get))
         .route("/repos/{owner}/{repo}/issues/{number}/comments", get(pulls::comments).post(pulls::comment))
         .route("/repos/{owner}/{repo}/check-runs", post(checks::create))
@@ -43,6 +47,9 @@ pub(crate) fn routes() -> Router {
         .route("/installation/token", delete(tokens::revoke))
         .route_layer(middleware::from_fn(access::as_installation))
         .route("/app/installations/{id}/access_tokens", post(tokens::create))
+        .route("/app/installations", get(app::installations))
+        .route("/app/hook/deliveries", get(app::deliveries))
+        .route("/app/hook/deliveries/{id}/attempts", post(app::redeliver))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .layer(middleware::from_fn(require_user_agent))

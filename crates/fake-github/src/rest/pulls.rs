@@ -59,3 +59,37 @@ pub(super) async fn comment(
     tokio::spawn(caller.github.announce(vec![event]));
     Ok((StatusCode::CREATED, Json(pull.comment_json(&comment))))
 }
+
+/// The open ones, newest first.
+pub(super) async fn list(
+    Extension(caller): Extension<Caller>,
+    Path((owner, name)): Path<(String, String)>,
+    Query(paging): Query<Paging>,
+    uri: Uri,
+) -> Result<impl IntoResponse, Refusal> {
+    let all = caller.repository(&owner, &name, "pull_requests", Access::Read)?.pulls();
+    let open = Vec::from_iter(all.into_iter().rev().filter(Pull::is_open));
+    let (page, links) = paging.cut(&caller.github, &uri, &open);
+    Ok((links, Json(page.iter().map(Pull::json).collect::<Value>())))
+}
+
+pub(super) async fn react(
+    Extension(caller): Extension<Caller>,
+    Path((owner, name, id)): Path<(String, String, u64)>,
+    body: Bytes,
+) -> Result<(StatusCode, Json<Value>), Refusal> {
+    #[derive(Deserialize)]
+    struct NewReaction {
+        content: String,
+    }
+    let NewReaction { content } = parse(&body)?;
+    let all = caller.repository(&owner, &name, "issues", Access::Write)?.pulls();
+    let has_it = |pull: &Pull| pull.read(|pull| pull.comments.iter().any(|comment| comment.id == id));
+    let pull = all.into_iter().find(has_it).ok_or_else(Refusal::not_found)?;
+    let is_new = pull.change(|pull| {
+        let comment =
+            pull.comments.iter_mut().find(|comment| comment.id == id && !comment.reactions.contains(&content));
+        comment.map(|comment| comment.reactions.push(content.clone())).is_some()
+    });
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(pull.reaction_json(&content))))
+}

@@ -7,7 +7,7 @@ use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::access::credential;
+use super::access::{as_app, credential};
 use super::{Refusal, parse};
 use crate::app::{Grant, Permissions, app_permissions};
 use crate::github::now;
@@ -27,7 +27,10 @@ pub(super) async fn create(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<(StatusCode, Json<Value>), Refusal> {
-    github.shared.key.verify(credential(&headers)?).map_err(|error| Refusal::new(StatusCode::UNAUTHORIZED, error))?;
+    as_app(&github, &headers)?;
+    if github.state().suspended.contains(&installation) {
+        return Err(Refusal::new(StatusCode::FORBIDDEN, "This installation has been suspended"));
+    }
     let installed: Vec<_> =
         github.state().repositories.values().filter(|it| it.owner.id == installation).cloned().collect();
     if installed.is_empty() {

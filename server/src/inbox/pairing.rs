@@ -1,0 +1,123 @@
+//! `Depends-On: <URL>` in a description: the pull requests of other repositories that one is tested with.
+
+use anyhow::Result;
+use lockstep_protocol::Dependency;
+use pulldown_cmark::{Event, Parser, Tag};
+use serde::Deserialize;
+
+use crate::github::GithubError;
+use crate::github::events::Pull;
+use crate::planner::Pairing;
+use crate::policy::any_matches;
+use crate::repositories::{self, Repository};
+use crate::trust::Judge;
+
+const MAX_DEPENDENCIES: usize = 10;
+
+/// What a pull request depends on, directly or not, and those of them that are still open.
+pub(super) async fn resolve(judge: &Judge<'_>, root: &Pull) -> Result<(Pairing, Vec<(Repository, Pull)>)> {
+    let (mut pairing, mut open) = (Pairing::default(), Vec::new());
+    let name = |repository: &Repository, number: i64| format!("{}#{number}", repository.name);
+    // Each with the pull requests through which it was reached.
+    let mut pending =
+        Vec::from_iter(wanted_by(root).into_iter().map(|it| (it, vec![name(judge.repository, root.number)])));
+    let known = if pending.is_empty() {
+        Vec::new()
+    } else {
+        repositories::all(&mut *judge.service.database.read().await?).await?
+    };
+    while let Some((written, mut path)) = pending.pop() {
+        let found = match locate(judge, &known, &written) {
+            Ok((repository, number)) => read(judge, repository, number).await?.map(|pull| (repository, pull)),
+            Err(problem) => Err(problem),
+        };
+        let (repository, pull) = match found {
+            Ok(found) => found,
+            Err(problem) => return Ok((Pairing { problem: Some(problem), ..pairing }, open)),
+        };
+        let own = name(repository, pull.number);
+        let earlier = pairing.dependencies.iter().find(|other| other.repository == repository.name);
+        if pull.is_open() && path.contains(&own) {
+            let cycle = format!("{} depends on {own}", path.join(" depends on "));
+            pairing.problem = Some(format!("{cycle}. None of them could merge first; take one Depends-On out."));
+        } else if earlier.is_some_and(|earlier| earlier.pull == pull.number) {
+            continue;
+        } else if earlier.is_some()
+            || repository.id == judge.repository.id
+            || pairing.dependencies.len() == MAX_DEPENDENCIES
+        {
+            let rule = format!("one pull request of each other repository, and {MAX_DEPENDENCIES} at most");
+            pairing.problem = Some(format!("It can't be tested with {own}: Depends-On takes {rule}."));
+        } else {
+            pairing.dependencies.push(Dependency {
+                repository: repository.name.clone(),
+                pull: pull.number,
+                branch: pull.base.branch.clone(),
+                head: pull.head.sha.clone(),
+                commit: None,
+                merged: pull.merged_as().is_some(),
+            });
+            if !pull.is_open() && pull.merged_as().is_none() {
+                pairing.problem = Some(format!("It depends on {own}, which was closed without being merged."));
+            }
+        }
+        if pairing.problem.is_some() {
+            break;
+        }
+        path.push(own);
+        pending.extend(wanted_by(&pull).into_iter().map(|written| (written, path.clone())));
+        open.extend(pull.is_open().then(|| (repository.clone(), pull)));
+    }
+    Ok((pairing, open))
+}
+
+/// A repository that may not be seen gets the same answer as one that isn't there.
+fn locate<'a>(judge: &Judge, known: &'a [Repository], written: &str) -> Result<(&'a Repository, i64), String> {
+    let host = format!("{}/", judge.repository.host());
+    let in_url = || {
+        let path = written.get(host.len()..).filter(|_| written[..host.len()].eq_ignore_ascii_case(&host))?;
+        path.split_once("/pull/").and_then(|(name, rest)| Some((name, rest.split(['/', '#', '?']).next()?)))
+    };
+    let parts =
+        in_url().or_else(|| written.split_once('#')).and_then(|(name, number)| Some((name, number.parse().ok()?)));
+    let (name, number) =
+        parts.ok_or_else(|| format!("Depends-On has {written:?}; give the address of a pull request at {host}."))?;
+    let may_see = |other: &Repository| {
+        !other.private
+            || other.id == judge.repository.id
+            || any_matches(&judge.policy.private_repositories, &other.name)
+    };
+    let found = known
+        .iter()
+        .find(|other| other.name.eq_ignore_ascii_case(name) && other.installation.is_some() && may_see(other));
+    found.map(|repository| (repository, number)).ok_or_else(|| {
+        format!("It depends on {name:?}, which this server does not serve. A private one has to be in the policy's `private_repositories`.")
+    })
+}
+
+async fn read(judge: &Judge<'_>, repository: &Repository, number: i64) -> Result<Result<Pull, String>> {
+    match judge.service.github()?.at(repository)?.pull(number).await {
+        Ok(pull) => Ok(Ok(Pull::deserialize(pull)?)),
+        Err(error) if error.is_not_found() => {
+            Ok(Err(format!("It depends on {}#{number}, which does not exist.", repository.name)))
+        }
+        Err(error) => Err(GithubError::into(error)),
+    }
+}
+
+/// A line that is quoted, fenced or hidden, as in a template, is only talk.
+fn wanted_by(pull: &Pull) -> Vec<String> {
+    let mut text = pull.body.clone().unwrap_or_default();
+    let is_talk = |(event, _): &(Event, _)| {
+        matches!(event, Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_) | Tag::HtmlBlock))
+    };
+    for (_, span) in Parser::new(pull.body.as_deref().unwrap_or_default()).into_offset_iter().filter(is_talk) {
+        text.replace_range(span.clone(), &"\n".repeat(span.len()));
+    }
+    let address = |line: &str| {
+        let (key, value) = line.trim_start_matches([' ', '\t', '-', '*', '\u{feff}']).split_once(':')?;
+        let address = value.split_whitespace().next().filter(|_| key.eq_ignore_ascii_case("depends-on"))?;
+        Some(address.trim_matches(['<', '>', '.', ',']).chars().take(300).collect())
+    };
+    text.lines().filter_map(address).take(2 * MAX_DEPENDENCIES).collect()
+}
