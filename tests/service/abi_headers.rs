@@ -88,7 +88,7 @@ async fn the_author_hears_of_a_header_break_before_the_build_has_ended(database:
     let has_table = |gate: &lockstep_fake_github::CheckRun| gate.summary.contains("| breaking | stable | `UR_ERROR");
     assert_eq!(
         soon(world.repository.wait_for_check(&pull.head(), GATE, has_table)).await.title,
-        "Waiting for 1 job; so far 1 ABI break"
+        "Running; so far 1 ABI break"
     );
     world.ask(&pull, "gatekeeper", OVERRIDE).await;
     soon(world.repository.wait_for_check(&pull.head(), CHECK, |check| check.title == "1 finding, accepted")).await;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lockstep_fake_github::{Change, Fault};
+use lockstep_fake_github::{Change, Fault, Limits, Rate};
 use lockstep_protocol::Conclusion;
 
 use crate::abi::with_baseline;
@@ -71,6 +71,47 @@ async fn a_rate_limit_is_waited_out() {
     soon(world.repository.wait_for_check(&pull.head(), JOB, |_| true)).await;
     assert!(started.elapsed() >= Duration::from_secs(1));
     world.gate(&pull, "failure").await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_run_of_twelve_jobs_costs_at_most_thirty_writes() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("build", "").await;
+    let barrier = world.barrier("running");
+    let legs = "strategy: { fail-fast: false, matrix: { leg: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12] } }";
+    let pull = world
+        .try_out(&[pull_workflow(&format!(" {{ a: {{ {legs}, runs-on: build, steps: [run: {barrier}; false] }} }}"))])
+        .await;
+
+    // At its dearest: GitHub sees every state of every job, and each changes the gate's answer.
+    for leg in 1..=12 {
+        let (waiting, name) = (barrier.reached().await, format!("CI / a ({leg}) (pull_request)"));
+        soon(world.repository.wait_for_check(&pull.head(), &name, |check| check.status == "in_progress")).await;
+        drop(waiting);
+        world.check(&pull.head(), &name).await;
+    }
+
+    assert_eq!(world.gate(&pull, "failure").await.title, "Failed: 12 failed jobs");
+    let writes =
+        world.github.calls().iter().filter(|call| call.method != "GET" && call.path.starts_with("/repos/")).count();
+    assert!(writes <= 30, "{writes}");
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn the_last_of_the_hours_calls_are_saved_for_gates() {
+    let limits = Limits { calls: Rate { amount: 50, per: Duration::from_hours(1) }, ..Limits::default() };
+    let mut world = World::limited(Database::Sqlite, "", limits).await;
+    world.add_worker("build", "slots = 4").await;
+    let legs = format!("strategy: {{ matrix: {{ leg: {:?} }} }}", Vec::from_iter(1..=60));
+    let pull =
+        world.try_out(&[pull_workflow(&format!(" {{ a: {{ {legs}, runs-on: build, steps: [run: 'true'] }} }}"))]).await;
+
+    assert_eq!(world.gate(&pull, "success").await.title, "Passed: 60 jobs");
+
+    assert!(world.github.calls().iter().all(|call| call.status != 403 && call.status != 429));
+    assert!(world.repository.check_runs(&pull.head()).len() < 60);
     world.finish().await;
 }
 

@@ -54,8 +54,8 @@ async fn a_newcomer_can_cancel_what_is_in_progress(database: Database) {
     world.trunk_ends(&older, "cancelled").await;
     let waiting = b.reached().await;
     // An outsider can only wait.
-    let pull = world.open(&note("c")).await;
-    world.catch_up(&pull).await;
+    let pull = world.open_by_outsider(&note("c")).await;
+    world.approve(&pull).await;
     drop(waiting);
     world.trunk_passes(&newer).await;
     drop(c.reached().await);

@@ -54,7 +54,7 @@ async fn a_repeat_that_cannot_be_done_is_refused_before_a_worker_is_taken() {
     world.server.says_until(|| world.stored_bytes() == 0).await;
 
     for (user, words, cause) in [
-        ("author", "racy.test 8 cuda", "write access"),
+        ("outsider", "racy.test 8 cuda", "write access"),
         ("member", "racy.test 501 cuda", "1 to 500 times"),
         ("member", "racy.test 8 amd", "`build`, `cuda`, `pvc`"),
         ("member", "absent.test 8 cuda", "No job of this run has run that test"),

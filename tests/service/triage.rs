@@ -112,7 +112,9 @@ async fn the_same_failure_on_an_unrelated_pull_request_is_linked_unless_an_outsi
     world.add_worker("cuda", "").await;
     world.trunk_passes(&world.commit(&tested_by_place(&[("t", &sensitive(&world))])).await).await;
     world.set_machine("fault", "all");
-    world.gate(&world.open(&note("by an outsider")).await, "failure").await;
+    let outsiders = world.open_by_outsider(&note("by an outsider")).await;
+    world.approve(&outsiders).await;
+    world.gate(&outsiders, "failure").await;
 
     let first = world.open_by_member("first", &note("one")).await;
     world.gate(&first, "failure").await;
@@ -122,8 +124,8 @@ async fn the_same_failure_on_an_unrelated_pull_request_is_linked_unless_an_outsi
     let earlier = world.run(&first.head()).await;
     assert_eq!(classes(&earlier), ["new Suite :: t.test"]);
     assert_eq!(classes(&world.run(&second.head()).await), ["also-elsewhere Suite :: t.test"]);
-    assert_has(&gate.summary, &["last for number 2", &format!("{}/runs/3)", world.url)]);
-    assert!(!gate.summary.contains("/runs/2)"));
+    assert_has(&gate.summary, &["last for number 2", &format!("{}/runs/4)", world.url)]);
+    assert!(!gate.summary.contains("/runs/3)"));
     world.finish().await;
 }
 
@@ -142,7 +144,7 @@ async fn a_failure_that_only_one_worker_has_is_tied_to_that_worker() {
     }
 
     assert_has(&summaries[0], &["test-failure, new"]);
-    assert_has(&summaries[2], &["test-failure, machine", "only on the worker cuda-2", "/runs/2)", "/runs/3)"]);
+    assert_has(&summaries[2], &["test-failure, machine", "only on the worker cuda-2", "/runs/3)", "/runs/3)"]);
     world.finish().await;
 }
 

@@ -10,7 +10,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lockstep_fake_github::{Change, CheckRun, FakeGithub, Limits, Membership, Options, Pull, Repository, Visibility};
+use lockstep_fake_github::{
+    Change, CheckRun, FakeGithub, Limits, Membership, Options, Pull, Rate, Repository, Visibility,
+};
 use lockstep_protocol::{Client, JobDetail, RunDetail, Secret};
 use tempfile::TempDir;
 
@@ -77,18 +79,24 @@ impl World {
 
     /// `settings` is TOML that goes over the server's usual settings.
     pub async fn with(database: Database, settings: &str) -> Self {
+        // A story does in a second what takes people a day.
+        let points = Rate { amount: u32::MAX, ..Limits::default().points };
+        Self::limited(database, settings, Limits { content_creation: Vec::new(), points, ..Limits::default() }).await
+    }
+
+    pub async fn limited(database: Database, settings: &str, limits: Limits) -> Self {
         let directory = open_directory();
         let shared = directory.path().join("shared");
         std::fs::create_dir(&shared).unwrap();
         std::fs::set_permissions(&shared, Permissions::from_mode(0o777)).unwrap();
 
-        // A story does in a second what takes people a day.
-        let limits = Limits { content_creation: Vec::new(), ..Limits::default() };
         let options = Options { validate: true, limits, ..Options::new(directory.path().join("github")) };
         let github = FakeGithub::start(options).await.unwrap();
         let repository = github.create_repository("example/runtime", Visibility::Public).await.unwrap();
         github.set_team_member("example", "gatekeepers", "gatekeeper", Membership::Active);
         github.add_user("author");
+        repository.grant_write_access("author");
+        github.add_user("outsider");
 
         let mut all = usual_settings(&github, directory.path());
         if database == Database::Postgres {
@@ -98,6 +106,7 @@ impl World {
         let (server, url) = start_server(directory.path(), &all).await;
         all.insert("listen".into(), url.trim_start_matches("http://").into());
         github.set_webhook_url(&format!("{url}/webhooks/github"));
+        server.says("caught up with GitHub").await;
         let (client, workers) = (Client::new(&url).unwrap(), Vec::new());
         Self { github, repository, client, server, url, shared, settings: all, workers, workers_started: 0, directory }
     }
@@ -176,7 +185,20 @@ impl World {
         self.repository.open_pull("author", "main", "A change", changes).await.unwrap()
     }
 
-    /// A pull request by someone with write access, whose runs the history learns from.
+    /// Returns once its gate has asked for approval.
+    pub async fn open_by_outsider(&self, changes: &[Change]) -> Pull {
+        let pull = self.repository.open_pull("outsider", "main", "A change", changes).await.unwrap();
+        self.gate(&pull, "action_required").await;
+        pull
+    }
+
+    /// Returns once the gate no longer asks for it.
+    pub async fn approve(&self, pull: &Pull) {
+        self.command(pull, "gatekeeper", &format!("/lockstep approve {}", pull.head())).await;
+        soon(self.repository.wait_for_check(&pull.head(), GATE, |gate| !gate.title.contains("approval"))).await;
+    }
+
+    /// A pull request by another person with write access.
     pub async fn open_by_member(&self, login: &str, changes: &[Change]) -> Pull {
         self.github.add_user(login);
         self.repository.grant_write_access(login);
@@ -225,6 +247,12 @@ impl World {
     /// Comments, and returns Lockstep's reply.
     pub async fn ask(&self, pull: &Pull, user: &str, comment: &str) -> String {
         soon(pull.wait_for_reply(pull.comment(user, comment).await.unwrap())).await.body
+    }
+
+    /// Comments what has to be granted.
+    pub async fn command(&self, pull: &Pull, user: &str, comment: &str) {
+        let reaction = soon(pull.wait_for_reaction(pull.comment(user, comment).await.unwrap())).await;
+        assert_eq!(reaction, "+1", "{:?}", self.run(&pull.head()).await.decisions.last());
     }
 
     /// Returns when every webhook so far has been acted on: they are processed in order, and this one gets a reply.

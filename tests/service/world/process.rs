@@ -57,6 +57,12 @@ impl Process {
         soon(self.lines.clone().wait_for(|_| is_so())).await.unwrap();
     }
 
+    pub async fn says_more(&self) {
+        let mut lines = self.lines.clone();
+        lines.mark_unchanged();
+        soon(lines.changed()).await.unwrap();
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
     }

@@ -11,8 +11,10 @@ use super::{Process, from_scripts, lockstep, pool_token};
 pub fn usual_settings(github: &FakeGithub, directory: &Path) -> toml::Table {
     let (app, key, data) = (github.app(), directory.join("app.pem"), directory.join("server"));
     std::fs::write(&key, &app.private_key_pem).unwrap();
-    let pool =
-        |name: &str| format!("{name} = {{ labels = ['Linux', '{name}'], token = {:?} }}", pool_token(name).expose());
+    let pool = |name: &str| {
+        let (token, is_open) = (pool_token(name), name != "pvc");
+        format!("{name} = {{ labels = ['Linux', '{name}'], token = {:?}, outsiders = {is_open} }}", token.expose())
+    };
     let (id, secret, api, pools) =
         (app.id, app.webhook_secret, github.api_url(), ["build", "cuda", "pvc"].map(pool).join(", "));
     let text = format!(

@@ -74,6 +74,12 @@ impl Document {
             // Marked first, since a component may refer to itself.
             used.insert(name.into(), Value::Null);
             let mut component = self.follow(schema)?;
+            // As published, an installation's account has to be a user and an enterprise at once. It is one of them.
+            if let Some(Value::Object(account)) = component.pointer_mut("/properties/account")
+                && let Some(kinds) = account.remove("allOf")
+            {
+                account.insert("anyOf".into(), kinds);
+            }
             self.adapt(&mut component, used)?;
             used.insert(name.into(), component);
         }
