@@ -213,10 +213,10 @@ pub async fn paired(connection: &mut Connection) -> Result<Vec<Run>> {
     Ok(select.bind(Json(Pairing::default())).fetch_all(connection).await?)
 }
 
-/// Of a commit's runs that still have a say, the newest for each event and ref.
+/// Of a commit's runs, the newest for each event and ref.
 pub async fn newest_of_each_ref(connection: &mut Connection, repository: RepositoryId, head: &Sha) -> Result<Vec<Run>> {
     let select = sqlx::query_as(
-        "SELECT * FROM runs WHERE retired_at IS NULL AND id IN (
+        "SELECT * FROM runs WHERE id IN (
              SELECT MAX(id) FROM runs WHERE repository_id = $1 AND head_sha = $2 GROUP BY event, git_ref) ORDER BY id",
     );
     Ok(select.bind(repository).bind(head).fetch_all(connection).await?)

@@ -3,7 +3,7 @@
 use lockstep_fake_github::{Change, Pull};
 
 use crate::abi::with_baseline;
-use crate::world::samples::{loader, note, pull_workflow, tested, workflow};
+use crate::world::samples::{loader, note, pull_workflow, test, tested, workflow};
 use crate::world::{BRANCH, Database, GATE, World, assert_has, blocking, job, jobs, soon};
 
 /// `build` publishes a toolchain. Of the two legs that use it, the second fails while the machines are sick.
@@ -57,7 +57,7 @@ async fn retry_runs_what_failed_on_the_same_toolchain_and_rerun_runs_everything(
     world.command(&pull, "author", "/lockstep rerun").await;
     world.gate_turns(&pull, "failure").await;
     let again = world.run(&pull.head()).await;
-    assert_eq!(jobs(&again), ["build: success", "run (1): failure", "run (2): success", "last: skipped"]);
+    assert_eq!(jobs(&again), ["build: success", "run (1): failure", "run (2): success", "last: blocked"]);
     assert_eq!(again.summary.commit, before.summary.commit);
     assert_ne!(job(&again, "build").number, job(&before, "build").number);
     world.finish().await;
@@ -103,7 +103,8 @@ async fn a_member_can_run_a_branchs_job_again() {
 async fn a_retry_that_passes_takes_back_the_failing_tests_finding(database: Database) {
     let mut world = World::start(database).await;
     world.add_worker("cuda", "").await;
-    let pull = world.try_out(&tested(&[("t", &format!("RUN: cat {}/mended", world.shared.display()))])).await;
+    world.commit(&tested(&[("t", "RUN: true")])).await;
+    let pull = world.open(&[test("t", &format!("RUN: cat {}/mended", world.shared.display()))]).await;
     world.gate(&pull, "failure").await;
     assert_eq!(blocking(&world.run(&pull.head()).await), ["test-failure Suite :: t.test"]);
     world.set_machine("mended", "");

@@ -77,7 +77,7 @@ async fn what_a_queued_job_needs_is_kept_until_it_has_run_and_refused_with_a_rea
         .await;
     world.check(&trunk, "ci / build (push)").await;
     let pull = world.open(&[Change::file("FROM", trunk.clone()), Change::file("NOTES", "mine")]).await;
-    crate::world::soon(world.repository.wait_for_check(&pull.head(), "ci / old (pull_request)", |_| true)).await;
+    world.check(&pull.head(), "ci / pick (pull_request)").await;
     world.add_worker("pvc", "").await;
     world.trunk_passes(&trunk).await;
     world.check(&pull.head(), "ci / e2e (pull_request)").await;

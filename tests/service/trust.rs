@@ -30,7 +30,7 @@ async fn an_outsiders_commit_is_listed_until_it_is_approved_and_the_next_one_wai
     assert_has(&world.check(&pull.head(), GATE).await.summary, &["`example/gatekeepers`", "/lockstep approve"]);
     assert_eq!(Vec::from_iter(waiting(&world).await.iter().map(|run| run.author.clone())), ["outsider"]);
     let page = http().get(format!("{}/approvals", world.url)).send().await.unwrap().text().await.unwrap();
-    assert_has(&page, &["outsider", "<time"]);
+    assert_has(&page, &["outsider", "Has waited"]);
     for user in ["outsider", "author"] {
         assert_has(&world.ask(&pull, user, "/lockstep approve").await, &["Only members of the team"]);
     }

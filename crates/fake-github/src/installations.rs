@@ -28,7 +28,8 @@ impl Repository {
 
 impl FakeGithub {
     pub async fn remove_team_member(&self, org: &str, team: &str, login: &str) {
-        let (organization, member) = (self.state().account(org, AccountKind::Organization), self.user(login));
+        let member = self.user(login);
+        let organization = self.state().account(org, AccountKind::Organization);
         let removed = self.state().teams.get_mut(&(org.to_lowercase(), team.to_lowercase())).map(|team| {
             team.members.remove(&login.to_lowercase());
             team.id

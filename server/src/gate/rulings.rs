@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use jiff::SignedDuration;
-use lockstep_protocol::{DecisionId, Finding, Grant, Ruling, Waived};
+use lockstep_protocol::{DecisionId, Finding, Grant, JobConclusion, Ruling, Waived};
 
 use super::Facts;
 use super::command::Target;
@@ -105,7 +105,12 @@ impl Case<'_> {
             return Err(Refusal::FoundAfterComment(run.about.head_sha.clone()));
         }
         let words = words.replace(['`', '"'], "").to_lowercase();
-        let jobs = self.facts.jobs.iter().filter(|job| job.terms.task.is_none());
+        // A required job that was skipped has a namesake that stands in for it.
+        let jobs = self
+            .facts
+            .jobs
+            .iter()
+            .filter(|job| job.terms.task.is_none() && job.conclusion != Some(JobConclusion::Skipped));
         let names = jobs.clone().flat_map(|job| [(&job.check_name, job), (&job.name, job)]);
         let reason_after = |name: &str| {
             words.strip_prefix(&name.to_lowercase()).filter(|rest| rest.is_empty() || rest.starts_with([' ', ':', ',']))

@@ -29,6 +29,10 @@ impl Dispatch<'_> {
             _ => return Ok(()),
         }
         drop(connection);
+        // A click on a commit that has been replaced still gets its refusal.
+        if runs.iter().any(|run| run.retired_at.is_none()) {
+            runs.retain(|run| run.retired_at.is_none());
+        }
 
         for (number, run) in (0..).zip(runs.iter().take(MAX_RUNS)) {
             let command = match &button {

@@ -12,7 +12,7 @@ use crate::planner::{self, CATCHING_UP, PullTrigger, Trigger};
 use crate::runs;
 use crate::trust::{self, Judge};
 
-/// How often to wait for GitHub's API to show what its webhook has already said.
+/// How often to wait for GitHub's API and its webhooks to tell the same story.
 const TRIES_FOR_LAG: i64 = 4;
 
 impl Dispatch<'_> {
@@ -57,7 +57,11 @@ impl Dispatch<'_> {
             if !judge.trusts(of, part).await? {
                 trusted = false;
                 let is_cleared = judge.has_cleared(&judge.approved_on(&pull).await?, of, part).await?;
-                unapproved.extend((!is_cleared).then(|| part.head.sha.clone()));
+                if !is_cleared {
+                    let waits = self.delivery.tries < TRIES_FOR_LAG && judge.awaits_push(of, part).await?;
+                    ensure!(!waits, "no webhook has said yet who pushed {}", part.head.sha.short());
+                    unapproved.push(part.head.sha.clone());
+                }
             }
         }
 

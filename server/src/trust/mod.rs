@@ -68,6 +68,12 @@ impl Judge<'_> {
         }
     }
 
+    /// Whether the head would be trusted if its push's webhook, which may be on its way, named a member.
+    pub async fn awaits_push(&self, of: &Repository, pull: &Pull) -> Result<bool> {
+        let is_unknown = !pull.has_lost_fork() && self.push_of(of, pull, &pull.head.sha).await?.is_none();
+        Ok(is_unknown && self.is_member(login(pull.user.as_ref())).await?)
+    }
+
     /// Whether a gatekeeper has approved the head of `pull`, or only members have pushed since one that they did.
     pub async fn has_cleared(&self, approved: &HashSet<Sha>, of: &Repository, pull: &Pull) -> Result<bool> {
         let mut commit = pull.head.sha.clone();

@@ -80,6 +80,10 @@ impl Document {
             {
                 account.insert("anyOf".into(), kinds);
             }
+            // And a pull request's fork can never have been deleted.
+            if let Some(fork) = component.pointer_mut("/properties/head/properties/repo") {
+                *fork = json!({ "nullable": true, "allOf": [fork.take()] });
+            }
             self.adapt(&mut component, used)?;
             used.insert(name.into(), component);
         }
