@@ -359,3 +359,25 @@ CREATE TABLE outbox (
     UNIQUE (repository_id, subject)
 );
 CREATE INDEX outbox_due ON outbox (priority, id) WHERE due_at IS NOT NULL;
+
+-- Those who have logged in.
+CREATE TABLE people (
+    id    BIGINT PRIMARY KEY, -- GitHub's
+    login TEXT NOT NULL       -- at their last login
+);
+
+CREATE TABLE sessions (
+    hash       TEXT PRIMARY KEY, -- of the cookie
+    person_id  BIGINT NOT NULL REFERENCES people (id),
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE api_tokens (
+    id           BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    hash         TEXT NOT NULL UNIQUE,
+    person_id    BIGINT NOT NULL REFERENCES people (id),
+    name         TEXT NOT NULL,
+    scopes       TEXT NOT NULL, -- JSON
+    repositories TEXT NOT NULL, -- JSON: their ids
+    expires_at   BIGINT NOT NULL
+);

@@ -2,15 +2,13 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
-use lockstep_protocol::{Client, Dispatch};
+use anyhow::{Context, Result, ensure};
+use lockstep_protocol::Dispatch;
 
-use crate::{Answer, settings};
-
-const TOKEN: &str = "LOCKSTEP_DISPATCH_TOKEN";
+use crate::Answer;
+use crate::remote::{self, Remote, TOKEN};
 
 #[derive(clap::Args)]
-#[command(after_help = "The variable LOCKSTEP_DISPATCH_TOKEN holds the token of one of the server's [dispatchers].")]
 pub struct Arguments {
     /// The workflow's file name, with or without its ending
     workflow: String,
@@ -20,7 +18,7 @@ pub struct Arguments {
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
-    remote: settings::Remote,
+    remote: Remote,
     /// Print the run's number and address as JSON
     #[arg(long)]
     json: bool,
@@ -38,11 +36,15 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub async fn main(Arguments { workflow, git_ref, inputs, remote, json }: Arguments) -> Result<Answer> {
-    let token = std::env::var(TOKEN).ok();
-    let token = token.with_context(|| format!("set {TOKEN} to the token of one of the server's [dispatchers]"))?;
+    ensure!(
+        remote::token().is_some(),
+        "set {TOKEN} to a token with the scope `dispatch`, from {}/account",
+        remote.server
+    );
+    let client = remote.client()?;
     let dispatch =
         Dispatch { repository: remote.repository, workflow, git_ref, inputs: inputs.given.into_iter().collect() };
-    let started = Client::new(&remote.server)?.dispatch(&token.trim().to_owned().into(), &dispatch).await;
+    let started = client.dispatch(&dispatch).await;
     let started = started.with_context(|| format!("cannot start {} on {}", dispatch.workflow, remote.server))?;
     writeln!(std::io::stdout(), "{}", if json { serde_json::to_string(&started)? } else { started.url })?;
     Ok(Answer::Good)

@@ -7,6 +7,7 @@ mod dispatch;
 mod embedded;
 mod eval;
 mod follow;
+mod remote;
 mod run;
 mod server;
 mod settings;

@@ -16,17 +16,6 @@ pub struct Source {
     pub config: Option<PathBuf>,
 }
 
-/// Whom a command asks.
-#[derive(clap::Args)]
-pub struct Remote {
-    /// The server's address
-    #[arg(long, env = "LOCKSTEP_SERVER", value_name = "URL")]
-    pub server: String,
-    /// Needed if the server has several
-    #[arg(long, env = "LOCKSTEP_REPOSITORY", value_name = "OWNER/NAME")]
-    pub repository: Option<String>,
-}
-
 impl Source {
     pub fn load<T: DeserializeOwned>(&self) -> Result<T> {
         // A file's unknown key is an error. Not so a variable's: it may be for the other command, or from Kubernetes.

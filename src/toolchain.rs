@@ -11,7 +11,8 @@ use lockstep_protocol::{Client, Content, DEFAULT_TOOLCHAIN, StoredToolchain, Too
 use lockstep_store::{Cache, Progress, Transfer, Users};
 use lockstep_worker::Toolchain;
 
-use crate::{Answer, settings, signals};
+use crate::remote::Remote;
+use crate::{Answer, signals};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,7 +26,7 @@ pub struct Fetch {
     #[arg(value_name = "RUN|PR|BRANCH|COMMIT")]
     of: String,
     #[command(flatten)]
-    remote: settings::Remote,
+    remote: Remote,
     /// The toolchain's name in the workflow
     #[arg(long, default_value = DEFAULT_TOOLCHAIN)]
     name: String,
@@ -38,7 +39,7 @@ pub struct Fetch {
 }
 
 pub async fn main(Command::Fetch(fetch): Command) -> Result<Answer> {
-    let client = Client::new(&fetch.remote.server)?;
+    let client = fetch.remote.client()?;
     let query =
         ToolchainQuery { repository: fetch.remote.repository.clone(), of: fetch.of.clone(), name: fetch.name.clone() };
     let stored = client

@@ -8,13 +8,15 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use bytesize::ByteSize;
 use lockstep_protocol::Secret;
-use lockstep_store::Digest;
 use serde::Deserialize;
 
-use crate::policy::Pattern;
+use crate::access::is_same_secret;
 use crate::{Policy, Retention, SecretScope};
 
 pub(crate) const PUBLIC_API: &str = "https://api.github.com";
+pub const PUBLIC_WEB: &str = "https://github.com";
+/// Where Enterprise Server has its API, below its web address.
+pub(crate) const ENTERPRISE_API: &str = "/api/v3";
 const MIN_SECRET_LENGTH: usize = 16;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -36,9 +38,6 @@ pub struct Config {
     pub policy: Vec<Policy>,
     #[serde(default)]
     pub secrets: BTreeMap<String, SecretScope>,
-    /// Who may start workflows by hand, by the name that their runs show.
-    #[serde(default)]
-    pub dispatchers: BTreeMap<String, Dispatcher>,
     #[serde(default)]
     pub timing: Timing,
     #[serde(default)]
@@ -52,9 +51,22 @@ pub struct Config {
 pub struct GithubConfig {
     #[serde(default = "default_api_url")]
     pub api_url: String,
+    /// Where people log in. It follows from `api_url` on github.com and on Enterprise Server.
+    pub web_url: Option<String>,
     pub app_id: u64,
     pub private_key_file: PathBuf,
     pub webhook_secret: Secret,
+    /// With both of these, people can log in.
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+}
+
+impl GithubConfig {
+    pub(crate) fn web_url(&self) -> Option<&str> {
+        let api = self.api_url.trim_end_matches('/');
+        let implied = if api == PUBLIC_API { Some(PUBLIC_WEB) } else { api.strip_suffix(ENTERPRISE_API) };
+        self.web_url.as_deref().map(|url| url.trim_end_matches('/')).or(implied)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -69,13 +81,6 @@ pub struct Pool {
     /// Whether it runs the commits of outsiders, once those are approved.
     #[serde(default)]
     pub outsiders: bool,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Dispatcher {
-    pub token: Secret,
-    pub repositories: Vec<Pattern>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -107,6 +112,12 @@ pub struct Timing {
     /// For this long after a push, an approval has to name its commit: its writer may have read the one before.
     #[serde(with = "humantime_serde")]
     pub reading: Duration,
+    /// How long a login lasts.
+    #[serde(with = "humantime_serde")]
+    pub session: Duration,
+    /// How long GitHub's word on a person's rights is relied on.
+    #[serde(with = "humantime_serde")]
+    pub rights: Duration,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -137,6 +148,8 @@ impl Default for Timing {
             collect: Duration::from_hours(1),
             reconcile: Duration::from_mins(10),
             reading: Duration::from_hours(1),
+            session: Duration::from_hours(7 * 24),
+            rights: Duration::from_mins(1),
         }
     }
 }
@@ -173,7 +186,6 @@ impl Config {
             pools: BTreeMap::new(),
             policy: Vec::new(),
             secrets: BTreeMap::new(),
-            dispatchers: BTreeMap::new(),
             timing: Timing::default(),
             limits: Limits::default(),
             retention: Retention::default(),
@@ -183,9 +195,8 @@ impl Config {
     pub(crate) fn validate(&self) -> Result<()> {
         let tokens = self.pools.iter().map(|(name, pool)| (format!("pools.{name}.token"), &pool.token));
         let webhook = self.github.iter().map(|github| ("github.webhook_secret".to_owned(), &github.webhook_secret));
-        let others = self.dispatchers.iter().map(|(name, it)| (format!("dispatchers.{name}.token"), &it.token));
         let mut seen = BTreeMap::new();
-        for (key, secret) in tokens.chain(webhook).chain(others) {
+        for (key, secret) in tokens.chain(webhook) {
             ensure!(
                 secret.expose().len() >= MIN_SECRET_LENGTH,
                 "{key} has fewer than {MIN_SECRET_LENGTH} characters; make one with `openssl rand -hex 32`"
@@ -241,15 +252,6 @@ impl Config {
     }
 
     pub(crate) fn pool_of(&self, token: &str) -> Option<&str> {
-        self.pools.iter().find(|(_, pool)| is_token(&pool.token, token)).map(|(name, _)| name.as_str())
+        self.pools.iter().find(|(_, pool)| is_same_secret(pool.token.expose(), token)).map(|(name, _)| name.as_str())
     }
-
-    pub(crate) fn dispatcher_of(&self, token: &str) -> Option<(&String, &Dispatcher)> {
-        self.dispatchers.iter().find(|(_, dispatcher)| is_token(&dispatcher.token, token))
-    }
-}
-
-/// Comparing digests tells a timing attack nothing of the token.
-fn is_token(token: &Secret, given: &str) -> bool {
-    Digest::of(token.expose().as_bytes()) == Digest::of(given.as_bytes())
 }

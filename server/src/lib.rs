@@ -3,6 +3,7 @@
 //! Inside the crate, errors are `anyhow` with context; `http::HttpError` is what a caller gets to see.
 
 mod abi;
+mod access;
 mod config;
 mod credentials;
 mod database;
@@ -30,8 +31,9 @@ mod trees;
 mod triage;
 mod trust;
 
-pub use config::{Config, Dispatcher, GithubConfig, Limits, Pool, Timing};
+pub use config::{Config, GithubConfig, Limits, Pool, Timing};
 pub use credentials::SecretScope;
+pub use http::paths;
 pub use planner::{Cause, GroupTrigger, Pairing, PullTrigger, RunRequest, Trigger};
 pub use policy::{Policy, Team};
 pub use repositories::Origin;

@@ -1,9 +1,8 @@
 //! Each attempt's log: appended in compressed frames while the job runs, and readable at any time.
 
 use anyhow::Result;
-use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -11,9 +10,9 @@ use axum::routing::{get, put};
 use lockstep_protocol::{AttemptId, MAX_LOG_CHUNK_BYTES, RunId};
 use serde::Deserialize;
 
+use crate::access::Viewer;
 use crate::database::{Connection, Topic};
-use crate::history;
-use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::http::{HttpError, HttpResult, Path, Routes, Shared};
 use crate::queue::{Attempt, Leased};
 
 /// Room for the worker's own words after a log has reached its limit.
@@ -21,7 +20,7 @@ const SLACK_BYTES: u64 = 1 << 20;
 
 pub fn routes() -> Routes {
     let limit = DefaultBodyLimit::max(zstd::zstd_safe::compress_bound(MAX_LOG_CHUNK_BYTES));
-    Router::new().route("/lease/log/{offset}", put(append).layer(limit)).route("/attempts/{id}/log", get(read))
+    Routes::new().route("/lease/log/{offset}", put(append).layer(limit)).route("/attempts/{id}/log", get(read))
 }
 
 async fn append(
@@ -69,14 +68,13 @@ struct From {
 
 async fn read(
     State(service): Shared,
+    viewer: Viewer,
     Path(attempt): Path<AttemptId>,
     Query(from): Query<From>,
 ) -> HttpResult<impl IntoResponse> {
-    let mut connection = service.database.read().await?;
     let select = sqlx::query_scalar("SELECT run_id FROM jobs JOIN attempts ON job_id = jobs.id WHERE attempts.id = $1");
-    let run: Option<RunId> = select.bind(attempt).fetch_optional(&mut *connection).await?;
-    history::visible_run(&mut connection, run).await?;
-    drop(connection);
+    let run: Option<RunId> = select.bind(attempt).fetch_optional(&mut *service.database.read().await?).await?;
+    viewer.run(run).await?;
 
     // A frame at a time, so that neither memory nor a connection is held for a slow reader.
     let frames = futures_util::stream::try_unfold(i64::try_from(from.offset).unwrap_or(i64::MAX), move |offset| {

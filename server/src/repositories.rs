@@ -104,14 +104,6 @@ pub async fn all(connection: &mut Connection) -> Result<Vec<Repository>> {
     Ok(sqlx::query_as("SELECT * FROM repositories ORDER BY name").fetch_all(connection).await?)
 }
 
-pub async fn public(connection: &mut Connection) -> Result<Vec<Repository>> {
-    Ok(all(connection).await?.into_iter().filter(|repository| !repository.private).collect())
-}
-
-pub async fn choose_public(connection: &mut Connection, name: Option<&str>) -> HttpResult<Repository> {
-    choose(&public(connection).await?, name, "the server's public repositories")
-}
-
 /// The repository of that name or, without one, the only one.
 pub fn choose(among: &[Repository], name: Option<&str>, described: &str) -> HttpResult<Repository> {
     let mut named =

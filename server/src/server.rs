@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Rights;
 use crate::database::{Database, Topic};
 use crate::github::Github;
 use crate::planner::{self, RunRequest};
@@ -30,6 +31,7 @@ pub(crate) struct Service {
     pub public_url: String,
     /// Ends the requests that wait on purpose, so that the server can stop.
     pub stopping: CancellationToken,
+    pub rights: Rights,
     github: Option<Github>,
 }
 
@@ -82,6 +84,7 @@ impl Server {
             mirrors: Mirrors::new(data.join("git")),
             public_url: public_url.trim_end_matches('/').to_owned(),
             stopping: CancellationToken::new(),
+            rights: Rights::default(),
             github,
             config,
         });

@@ -4,9 +4,8 @@ use std::io::Read;
 use std::process::Stdio;
 
 use anyhow::Context;
-use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
@@ -17,7 +16,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::OnceCell;
 use tokio_util::io::ReaderStream;
 
-use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::http::{HttpError, HttpResult, Path, Routes, Shared};
 use crate::queue::Leased;
 
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
@@ -25,7 +24,7 @@ const MAX_REQUEST_BYTES: u64 = 16 << 20;
 const PROTOCOL: (&str, &str) = ("GIT_PROTOCOL", "version=2");
 
 pub fn routes() -> Routes {
-    Router::new()
+    Routes::new()
         .route("/lease/git/{source}/info/refs", get(advertise))
         .route("/lease/git/{source}/git-upload-pack", post(upload_pack))
 }

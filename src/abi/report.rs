@@ -4,9 +4,10 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 use lockstep_abi::Verdict;
-use lockstep_protocol::{AbiQuery, AbiReport, Client, ReportedChange};
+use lockstep_protocol::{AbiQuery, AbiReport, ReportedChange};
 
-use crate::{Answer, settings};
+use crate::Answer;
+use crate::remote::Remote;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,15 +16,15 @@ pub struct Arguments {
     /// A later one
     to: String,
     #[command(flatten)]
-    remote: settings::Remote,
+    remote: Remote,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub async fn main(Arguments { from, to, remote, json }: Arguments) -> Result<Answer> {
-    let query = AbiQuery { repository: remote.repository, from, to };
-    let report = Client::new(&remote.server)?.abi_report(&query).await;
+    let query = AbiQuery { repository: remote.repository.clone(), from, to };
+    let report = remote.client()?.abi_report(&query).await;
     let report = report.with_context(|| format!("cannot get a report from {}", remote.server))?;
     let text = if json { serde_json::to_string_pretty(&report)? } else { render(&report) };
     writeln!(std::io::stdout(), "{text}")?;

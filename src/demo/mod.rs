@@ -51,6 +51,7 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
     let config = Config { listen: arguments.listen, ..install_app(&github, &sample, scratch.path())? };
     let work = async |server: &Server, client: &Client| {
         github.set_webhook_url(&format!("{}/webhooks/github", server.url()));
+        github.add_callback_url(&format!("{}/login/callback", server.url()));
         let demo = Demo { server, client, repository: &repository, sample: &sample };
         let answer = stop.run_until_cancelled(demo.play(arguments.once)).await.context("it was interrupted")??;
         if !arguments.once {
@@ -72,8 +73,15 @@ fn install_app(github: &FakeGithub, sample: &Sample, scratch: &Path) -> Result<C
     std::fs::write(&private_key_file, app.private_key_pem)?;
 
     let mut config = Config::on_loopback(scratch.join("lockstep"));
-    let webhook_secret = app.webhook_secret.into();
-    config.github = Some(GithubConfig { api_url: github.api_url(), app_id: app.id, private_key_file, webhook_secret });
+    config.github = Some(GithubConfig {
+        api_url: github.api_url(),
+        web_url: None,
+        app_id: app.id,
+        private_key_file,
+        webhook_secret: app.webhook_secret.into(),
+        client_id: Some(app.client_id),
+        client_secret: Some(app.client_secret.into()),
+    });
     let pool = |(name, labels): (&String, &Vec<String>)| {
         (name.clone(), Pool { labels: labels.clone(), token: Secret::random(), persistent: false, outsiders: true })
     };
@@ -129,7 +137,7 @@ impl Demo<'_> {
             )?;
         }
         if !once {
-            writeln!(out, "\nDashboard: {}", self.server.url())?;
+            writeln!(out, "\nDashboard: {} (log in there as `author` or `gatekeeper`)", self.server.url())?;
         }
         Ok(all_as_expected.into())
     }

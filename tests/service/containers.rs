@@ -100,8 +100,7 @@ async fn a_toolchain_leads_the_images_own_lists_and_the_job_works_as_any_other()
 #[ignore = "needs Podman; run scripts/test --real"]
 async fn a_tag_is_resolved_once_a_run_and_the_next_run_shows_that_it_has_moved() {
     let settings = format!(
-        "secrets.registry = {{ repository = '*/*', branches = ['main'], values = {{ PASSWORD = {PASSWORD:?} }} }}
-         dispatchers.release = {{ token = 'the-release-engineers-token', repositories = ['*/*'] }}"
+        "secrets.registry = {{ repository = '*/*', branches = ['main'], values = {{ PASSWORD = {PASSWORD:?} }} }}"
     );
     let mut world = World::with(Database::Sqlite, &settings).await;
     world.add_worker("cuda", PODMAN).await;
@@ -146,7 +145,9 @@ async fn a_tag_is_resolved_once_a_run_and_the_next_run_shows_that_it_has_moved()
     assert_has(&world.log(&commit, "b").await, &["old drivers"]);
     let first = world.run(&commit).await;
     let again = serde_json::from_str(r#"{ "workflow": "ci", "ref": "main" }"#).unwrap();
-    world.client.dispatch(&"the-release-engineers-token".to_owned().into(), &again).await.unwrap();
+    world.repository.grant_write_access("release");
+    let token = world.log_in("release").await.token(&["dispatch"], &["example/runtime"]).await;
+    world.client.clone().with_token(token.into()).dispatch(&again).await.unwrap();
 
     let summary = world.check(&commit, "lockstep / dispatch").await.summary;
     let second = world.run(&commit).await;

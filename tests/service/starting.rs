@@ -7,8 +7,6 @@ use sqlx::Connection;
 use crate::world::samples::note;
 use crate::world::{Database, Ended, Process, World, assert_has, lockstep};
 
-const TOKEN: &str = "the-release-engineers-token";
-
 fn nightly(on: &str) -> Change {
     let step = "echo ${{ github.event_name }} ${{ github.ref }} ${{ toJSON(inputs.fast) }} ${{ toJSON(github.event.inputs.fast) }} \
                 ${{ inputs.pool }} '${{ github.event.schedule }}'";
@@ -20,12 +18,8 @@ fn nightly(on: &str) -> Change {
 }
 
 #[tokio::test]
-async fn a_dispatcher_starts_a_workflow_with_checked_inputs() {
-    let dispatchers = format!(
-        "dispatchers.release = {{ token = {TOKEN:?}, repositories = ['example/*'] }}
-         dispatchers.elsewhere = {{ token = 'a-token-for-other-repositories', repositories = ['others/*'] }}"
-    );
-    let mut world = World::with(Database::Sqlite, &dispatchers).await;
+async fn a_writers_token_starts_a_workflow_with_checked_inputs() {
+    let mut world = World::start(Database::Sqlite).await;
     world.add_worker("build", "").await;
     let inputs =
         "{ pool: { type: choice, options: [cuda, pvc], required: true }, fast: { type: boolean, default: true } }";
@@ -33,30 +27,29 @@ async fn a_dispatcher_starts_a_workflow_with_checked_inputs() {
     let commit = world.commit(&[nightly(&format!("{{ workflow_dispatch: {{ inputs: {inputs} }} }}")), pushes]).await;
     world.trunk_passes(&commit).await;
     world.repository.tag("v1", &commit).await.unwrap();
+    world.repository.grant_write_access("release");
+    let token = &*world.log_in("release").await.token(&["dispatch"], &["example/runtime"]).await;
     let dispatch = async |token: &str, arguments: &str| -> Ended {
         let mut command = lockstep(&["dispatch", "--server", &world.url]);
-        Process::start("dispatch", command.args(arguments.split(' ')).env("LOCKSTEP_DISPATCH_TOKEN", token)).end().await
+        Process::start("dispatch", command.args(arguments.split(' ')).env("LOCKSTEP_API_TOKEN", token)).end().await
     };
 
     for (token, arguments, cause) in [
         ("guessed", "nightly --ref main", "401"),
-        (
-            "a-token-for-other-repositories",
-            "nightly --ref main --repository example/runtime",
-            "this token may start: []",
-        ),
-        (TOKEN, "nightly --ref mian", "has no branch or tag \"mian\""),
-        (TOKEN, "weekly --ref main", "main has no workflow \"weekly\""),
-        (TOKEN, "ci.yml --ref main", "lacks `workflow_dispatch`"),
-        (TOKEN, "nightly --ref main", "the input `pool` is required"),
-        (TOKEN, "nightly --ref main --input pool=amd", "takes one of: cuda, pvc"),
-        (TOKEN, "nightly --ref main --input pol=pvc", "did you mean `pool`?"),
+        ("", "nightly --ref main", "set LOCKSTEP_API_TOKEN"),
+        (token, "nightly --ref main --repository example/other", "this token may start: [example/runtime]"),
+        (token, "nightly --ref mian", "has no branch or tag \"mian\""),
+        (token, "weekly --ref main", "main has no workflow \"weekly\""),
+        (token, "ci.yml --ref main", "lacks `workflow_dispatch`"),
+        (token, "nightly --ref main", "the input `pool` is required"),
+        (token, "nightly --ref main --input pool=amd", "takes one of: cuda, pvc"),
+        (token, "nightly --ref main --input pol=pvc", "did you mean `pool`?"),
     ] {
         let refused = dispatch(token, arguments).await;
         assert_eq!(refused.code, Some(2));
         assert_has(&refused.stderr, &[cause]);
     }
-    let started = dispatch(TOKEN, "nightly --ref v1 --input Pool=PVC --input fast=False").await;
+    let started = dispatch(token, "nightly --ref v1 --input Pool=PVC --input fast=False").await;
 
     let check = world.check(&commit, "lockstep / dispatch").await;
     assert_eq!(

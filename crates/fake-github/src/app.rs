@@ -24,6 +24,8 @@ pub struct App {
     pub id: u64,
     pub private_key_pem: String,
     pub webhook_secret: String,
+    pub client_id: String,
+    pub client_secret: String,
 }
 
 pub(crate) struct AppKey {
@@ -41,8 +43,9 @@ impl AppKey {
     fn generate() -> Result<Self> {
         let key = RsaPrivateKey::new(&mut rsa::rand_core::OsRng, 2048)?;
         let private_key_pem = key.to_pkcs1_pem(LineEnding::LF)?.to_string();
+        let [webhook_secret, client_secret] = [(); 2].map(|()| hex::encode(rand::random::<[u8; 20]>()));
         Ok(Self {
-            app: App { id: APP_ID, private_key_pem, webhook_secret: hex::encode(rand::random::<[u8; 20]>()) },
+            app: App { id: APP_ID, private_key_pem, webhook_secret, client_id: format!("Iv1.{APP_ID}"), client_secret },
             public: DecodingKey::from_rsa_der(key.to_public_key().to_pkcs1_der()?.as_bytes()),
         })
     }

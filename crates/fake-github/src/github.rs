@@ -82,6 +82,7 @@ pub(crate) struct State {
     pub tokens: HashMap<String, Grant>,
     /// Installations, by their ids.
     pub suspended: std::collections::HashSet<u64>,
+    pub logins: crate::login::Logins,
     pub meters: Meters,
     pub faults: Faults,
     pub deliveries: Deliveries,
@@ -128,6 +129,7 @@ impl FakeGithub {
             .nest(API_ROOT, rest::routes())
             .merge(git::http::routes())
             .merge(pages::routes())
+            .merge(crate::login::routes())
             .layer(middleware::map_request_with_state(Arc::downgrade(&shared), lend_handle));
         // This fails only for a connection that is already gone.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

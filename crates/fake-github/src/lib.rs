@@ -14,6 +14,7 @@ mod git;
 mod github;
 mod installations;
 mod limits;
+mod login;
 mod merge_queue;
 mod pages;
 mod payloads;

@@ -21,7 +21,7 @@ const STYLE: &str = "\
     label { display: block; margin: .5rem 0 }\
     textarea { display: block; width: 100%; box-sizing: border-box }";
 
-type Answer<T> = Result<T, (StatusCode, String)>;
+pub(crate) type Answer<T> = Result<T, (StatusCode, String)>;
 type RepositoryPath = Path<(String, String)>;
 type PullPath = Path<(String, String, u64)>;
 
@@ -124,7 +124,7 @@ fn find_pull(github: &FakeGithub, Path((owner, name, number)): PullPath) -> Answ
     pull.ok_or((StatusCode::NOT_FOUND, format!("There is no pull request {number}\n")))
 }
 
-fn require_user(github: &FakeGithub, login: &str) -> Answer<()> {
+pub(crate) fn require_user(github: &FakeGithub, login: &str) -> Answer<()> {
     let known: Vec<_> = github.users().into_iter().map(|user| user.login).collect();
     if known.iter().any(|known| known.eq_ignore_ascii_case(login)) {
         return Ok(());
@@ -132,7 +132,7 @@ fn require_user(github: &FakeGithub, login: &str) -> Answer<()> {
     Err(refused(format!("There is no user `{login}`: choose one of {}", known.join(", "))))
 }
 
-fn refused(reason: impl std::fmt::Display) -> (StatusCode, String) {
+pub(crate) fn refused(reason: impl std::fmt::Display) -> (StatusCode, String) {
     (StatusCode::UNPROCESSABLE_ENTITY, format!("{reason}\n"))
 }
 
@@ -177,11 +177,11 @@ fn markdown(text: &str) -> Markup {
     PreEscaped(html)
 }
 
-fn user_field(github: &FakeGithub) -> Markup {
+pub(crate) fn user_field(github: &FakeGithub) -> Markup {
     html! { label { "As " select name="user" { @for user in github.users() { option { (user.login) } } } } }
 }
 
-fn page(title: &str, content: Markup) -> Markup {
+pub(crate) fn page(title: &str, content: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {

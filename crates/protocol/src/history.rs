@@ -101,7 +101,7 @@ pub struct StoredToolchain {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolchainQuery {
-    /// `owner/name`. It may be left out on a server that has one public repository.
+    /// `owner/name`. It may be left out if the caller may see only one.
     pub repository: Option<String>,
     /// `run:12`, `pr:34`, a branch, a tag or a commit.
     pub of: String,

@@ -3,32 +3,33 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use axum::Json;
 use axum::extract::{Query, State};
 use axum::routing::get;
-use axum::{Json, Router};
 use lockstep_abi::ChangeKind;
 use lockstep_git::{Mirror, text};
-use lockstep_protocol::{AbiQuery, AbiReport, Acceptance, ReportedChange, RunId, Sha};
+use lockstep_protocol::{AbiQuery, AbiReport, Acceptance, ReportedChange, RunId, Secret, Sha};
 
 use super::{Record, identity};
+use crate::access::Viewer;
 use crate::database::{Connection, Packed};
 use crate::gate::Facts;
 use crate::http::{HttpError, HttpResult, Routes, Shared};
-use crate::repositories::{self, Repository};
+use crate::repositories::Repository;
 use crate::{Service, runs};
 
 const MAX_COMMITS: usize = 50_000;
 
 pub fn routes() -> Routes {
-    Router::new().route("/abi-report", get(report))
+    Routes::new().route("/abi-report", get(report))
 }
 
-async fn report(State(service): Shared, Query(query): Query<AbiQuery>) -> HttpResult<Json<AbiReport>> {
-    let repository =
-        repositories::choose_public(&mut *service.database.read().await?, query.repository.as_deref()).await?;
+async fn report(State(service): Shared, viewer: Viewer, Query(query): Query<AbiQuery>) -> HttpResult<Json<AbiReport>> {
+    let repository = viewer.choose(query.repository.as_deref()).await?;
     let mirror = service.mirrors.open(&repository.id.to_string()).await?;
-    let (from, to) =
-        (resolve(&mirror, &repository, &query.from).await?, resolve(&mirror, &repository, &query.to).await?);
+    let header = if repository.private { Some(service.github()?.at(&repository)?.git_header().await?) } else { None };
+    let resolve = |name| resolve(&mirror, &repository, header.as_ref().map(Secret::expose), name);
+    let (from, to) = (resolve(&query.from).await?, resolve(&query.to).await?);
     let commits = between(&mirror, &from, &to, &[]).await?;
     if commits.len() > MAX_COMMITS {
         return Err(HttpError::bad_request(format!(
@@ -125,13 +126,13 @@ async fn between(mirror: &Mirror, from: &Sha, to: &Sha, paths: &[String]) -> Res
     listing.lines().map(|line| Ok(line.to_owned().try_into()?)).collect()
 }
 
-async fn resolve(mirror: &Mirror, repository: &Repository, name: &str) -> HttpResult<Sha> {
-    let refs = mirror.remote_refs(&repository.url, None, &["--tags", "--heads"]).await?;
+async fn resolve(mirror: &Mirror, repository: &Repository, header: Option<&str>, name: &str) -> HttpResult<Sha> {
+    let refs = mirror.remote_refs(&repository.url, header, &["--tags", "--heads"]).await?;
     let named = ["tags", "heads"].iter().find_map(|kind| refs.get(&format!("refs/{kind}/{name}")));
     let whole = named.cloned().unwrap_or_else(|| name.to_owned());
     if let Ok(commit) = Sha::try_from(whole.clone()) {
         // If it can't be had, the look-up below says so.
-        drop(mirror.fetch(&repository.url, None, &[commit.to_string()]).await);
+        drop(mirror.fetch(&repository.url, header, &[commit.to_string()]).await);
     }
     let is_commit = whole.len() >= 7 && whole.bytes().all(|digit| digit.is_ascii_hexdigit());
     let found = if is_commit { mirror.commit(&whole).await.ok() } else { None };

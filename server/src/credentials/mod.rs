@@ -3,9 +3,9 @@
 mod scope;
 mod tokens;
 
+use axum::Json;
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Json, Router};
 use indexmap::IndexMap;
 use lockstep_protocol::{Credentials, Secret};
 
@@ -19,7 +19,7 @@ use crate::queue::{self, Leased};
 use crate::{repositories, runs};
 
 pub fn routes() -> Routes {
-    Router::new().route("/lease/credentials", post(credentials))
+    Routes::new().route("/lease/credentials", post(credentials))
 }
 
 /// The inner error fails the job.

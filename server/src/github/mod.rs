@@ -4,6 +4,7 @@
 mod app;
 mod calls;
 pub mod events;
+mod login;
 mod tokens;
 
 use std::collections::HashMap;
@@ -15,12 +16,13 @@ use axum::http::{HeaderMap, Method, Request, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use lockstep_protocol::Secret;
-use octocrab::Octocrab;
+use octocrab::{DefaultOctocrabBuilderConfig, NoAuth, NoSvc, NotLayerReady, Octocrab, OctocrabBuilder};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use calls::{Annotation, Button, Check, Membership, PostedCheck};
+pub use login::Login;
 
 use crate::GithubConfig;
 use crate::repositories::Repository;
@@ -86,6 +88,7 @@ impl GithubError {
 
 pub struct Github {
     app: Octocrab,
+    pub login: Option<Login>,
     /// Each client caches its installation's token.
     installations: Mutex<HashMap<i64, Octocrab>>,
     budgets: Mutex<HashMap<i64, Budget>>,
@@ -96,19 +99,11 @@ impl Github {
         let file = config.private_key_file.display();
         let key = std::fs::read(&config.private_key_file)
             .with_context(|| format!("cannot read the App's private key {file}; check `github.private_key_file`"))?;
-        let builder = Octocrab::builder()
-            .set_connect_timeout(Some(TIMEOUT))
-            .set_read_timeout(Some(TIMEOUT))
-            .set_write_timeout(Some(TIMEOUT))
-            .base_uri(&config.api_url)
-            .map_err(|_| anyhow::anyhow!("github.api_url {:?} is not a URL", config.api_url))?
+        let builder = builder(&config.api_url)?
             .app_from_rsa_pem(config.app_id.into(), key)
             .map_err(|_| anyhow::anyhow!("{file} is not an RSA key in PEM form; use the App's .pem file"))?;
-        Ok(Self {
-            app: builder.build().context("cannot set up the GitHub client")?,
-            installations: Mutex::default(),
-            budgets: Mutex::default(),
-        })
+        let app = builder.build().context("cannot set up the GitHub client")?;
+        Ok(Self { app, login: Login::new(config)?, installations: Mutex::default(), budgets: Mutex::default() })
     }
 
     /// The App's view of one repository.
@@ -129,6 +124,12 @@ impl Github {
 
 /// While little is left of an installation's hourly calls, when they are renewed.
 type Budget = Arc<Mutex<Option<Timestamp>>>;
+
+fn builder(url: &str) -> Result<OctocrabBuilder<NoSvc, DefaultOctocrabBuilderConfig, NoAuth, NotLayerReady>> {
+    let builder = Octocrab::builder().set_connect_timeout(Some(TIMEOUT));
+    let builder = builder.set_read_timeout(Some(TIMEOUT)).set_write_timeout(Some(TIMEOUT));
+    builder.base_uri(url).map_err(|_| anyhow::anyhow!("{url:?} is not a URL"))
+}
 
 pub struct Site {
     client: Octocrab,

@@ -12,12 +12,13 @@ use lockstep_results::Features;
 
 pub use api::routes;
 
-use crate::database::Connection;
+use crate::access::Viewer;
+use crate::database::placeholders;
 use crate::gate::Facts;
 use crate::http::{HttpError, HttpResult};
 use crate::queue::{self, Job};
-use crate::repositories::{self, Repository};
-use crate::runs::{self, Run};
+use crate::repositories::Repository;
+use crate::runs::Run;
 use crate::{Service, findings, pins, trees, triage};
 
 pub const PAGE_SIZE: usize = 50;
@@ -27,37 +28,24 @@ pub struct Paging {
     pub before: Option<RunId>,
 }
 
-/// Nobody can log in, so a private repository's runs look the same as runs that don't exist.
-pub async fn visible_run(connection: &mut Connection, id: Option<RunId>) -> HttpResult<(Run, Repository)> {
-    if let Some(id) = id
-        && let Some(run) = runs::find(connection, id).await?
-    {
-        let repository = repositories::get(connection, run.repository_id).await?;
-        if !repository.private {
-            return Ok((run, repository));
-        }
-    }
-    Err(HttpError::not_found("there is no such run in a public repository"))
-}
-
 /// One page of runs, newest first.
-pub async fn list(service: &Service, before: Option<RunId>) -> Result<Vec<RunSummary>> {
-    let select = sqlx::query_as(
-        "SELECT runs.* FROM runs JOIN repositories ON repositories.id = repository_id
-         WHERE private = 0 AND runs.id < $1 ORDER BY runs.id DESC LIMIT $2",
-    );
+pub async fn list(service: &Service, viewer: &Viewer, before: Option<RunId>) -> Result<Vec<RunSummary>> {
+    let visible: HashMap<_, _> = viewer.repositories().await?.into_iter().map(|it| (it.id, it)).collect();
+    if visible.is_empty() {
+        return Ok(Vec::new());
+    }
+    let ids = placeholders(3, visible.len());
+    let select = format!("SELECT * FROM runs WHERE id < $1 AND repository_id IN ({ids}) ORDER BY id DESC LIMIT $2");
+    let select = sqlx::query_as(sqlx::AssertSqlSafe(select));
     let select = select.bind(before.unwrap_or(RunId(i64::MAX))).bind(i64::try_from(PAGE_SIZE)?);
-    let connection = &mut *service.database.read().await?;
-    let runs: Vec<Run> = select.fetch_all(&mut *connection).await?;
-    let public = repositories::public(connection).await?;
-    let summarise =
-        |run: &Run| Some(summary(run, public.iter().find(|repository| repository.id == run.repository_id)?));
-    Ok(runs.iter().filter_map(summarise).collect())
+    let select = visible.keys().fold(select, |select, id| select.bind(*id));
+    let runs: Vec<Run> = select.fetch_all(&mut *service.database.read().await?).await?;
+    Ok(runs.iter().filter_map(|run| Some(summary(run, visible.get(&run.repository_id)?))).collect())
 }
 
-pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
+pub async fn detail(service: &Service, viewer: &Viewer, id: RunId) -> HttpResult<RunDetail> {
+    let (run, repository) = viewer.run(Some(id)).await?;
     let connection = &mut *service.database.read().await?;
-    let (run, repository) = visible_run(connection, Some(id)).await?;
     let facts = Facts::load(connection, run).await?;
     let tests = triage::test_steps_of(connection, id).await?;
     let publications = trees::publications_of(connection, id).await?;
@@ -93,10 +81,13 @@ pub async fn detail(service: &Service, id: RunId) -> HttpResult<RunDetail> {
     })
 }
 
-pub async fn environment(service: &Service, step: TestStepId) -> HttpResult<(RunId, EnvironmentRecord)> {
-    let connection = &mut *service.database.read().await?;
-    let found = triage::record_of(connection, step).await?;
-    visible_run(connection, found.as_ref().map(|(run, _)| *run)).await?;
+pub async fn environment(
+    service: &Service,
+    viewer: &Viewer,
+    step: TestStepId,
+) -> HttpResult<(RunId, EnvironmentRecord)> {
+    let found = triage::record_of(&mut *service.database.read().await?, step).await?;
+    viewer.run(found.as_ref().map(|(run, _)| *run)).await?;
     found.ok_or_else(|| HttpError::not_found("there is no such test step"))
 }
 

@@ -1,6 +1,5 @@
 //! The webhook's route. GitHub shows our answer in the App's list of deliveries, so each says what became of it.
 
-use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode};
@@ -17,7 +16,7 @@ const MAX_BODY_BYTES: usize = 25 << 20;
 const MAX_GUID_BYTES: usize = 128;
 
 pub fn routes() -> Routes {
-    Router::new().route("/webhooks/github", post(receive)).layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+    Routes::new().route("/webhooks/github", post(receive).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
 }
 
 async fn receive(State(service): Shared, headers: HeaderMap, body: Bytes) -> HttpResult<(StatusCode, String)> {

@@ -44,7 +44,7 @@ pub fn render(runs: &[RunSummary]) -> Markup {
         p { a href="/approvals" { "Pull requests that wait for approval" } }
         @if let Some(run) = runs.first() { p { a href={ "/never-ran?repository=" (run.repository) } { "Tests of " (run.repository) " that never run" } } }
         @if runs.is_empty() {
-            p { "There are none to show. Runs of public repositories appear here after a push or a pull request." }
+            p { "There are none to show. Runs appear here after a push or a pull request, those of a private repository only to its readers." }
         } @else {
             table {
                 thead { tr { th { "Gate" } th { "Run" } th { "Commit" } th { "Author" } th { "Started" } th { "Took" } } }

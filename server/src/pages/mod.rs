@@ -1,45 +1,52 @@
-//! The list of runs and the page of a run. maud escapes all text, and the pages have no script.
+//! What people see. maud escapes all text, and the pages have no script.
 
+mod account;
 mod environment;
+mod frame;
 mod job;
 mod list;
 mod run;
 
 use std::fmt::Display;
 
-use axum::Router;
-use axum::extract::{Path, Query, State};
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::extract::{Query, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::routing::get;
 use jiff::Timestamp;
 use lockstep_protocol::{Conclusion, EventKind, NeverRanQuery, RunId, RunSummary, TestStepId};
-use maud::{DOCTYPE, Markup, html};
+use maud::{Markup, html};
 
+pub use frame::frame;
+use frame::{Page, page};
+
+use crate::access::Viewer;
 use crate::history::{self, Paging};
-use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::http::{HttpResult, Path, Routes, Shared};
+
+const STYLE_HEADERS: [(HeaderName, &str); 2] = [(CONTENT_TYPE, "text/css"), (CACHE_CONTROL, "max-age=600")];
 
 pub fn routes() -> Routes {
-    Router::new()
+    Routes::new()
         .route("/", get(list_page))
         .route("/runs/{id}", get(run_page))
         .route("/test-steps/{id}", get(environment_page))
         .route("/approvals", get(approvals_page))
         .route("/never-ran", get(never_ran_page))
-        .route("/style.css", get(async || ([(CONTENT_TYPE, "text/css")], include_str!("style.css"))))
+        .route("/style.css", get(async || (STYLE_HEADERS, include_str!("style.css"))))
+        .merge(account::routes())
 }
 
-async fn list_page(State(service): Shared, Query(paging): Query<Paging>) -> HttpResult<Markup> {
-    let runs = history::list(&service, paging.before).await?;
+async fn list_page(State(service): Shared, viewer: Viewer, Query(paging): Query<Paging>) -> HttpResult<Page> {
+    let runs = history::list(&service, &viewer, paging.before).await?;
     Ok(page("Runs", runs.iter().any(|run| run.conclusion.is_none()), list::render(&runs)))
 }
 
-async fn approvals_page(State(service): Shared) -> HttpResult<Markup> {
-    Ok(page("Waiting for approval", true, list::approvals(&crate::trust::waiting(&service).await?)))
+async fn approvals_page(State(service): Shared, viewer: Viewer) -> HttpResult<Page> {
+    Ok(page("Waiting for approval", true, list::approvals(&crate::trust::waiting(&service, &viewer).await?)))
 }
 
-async fn run_page(State(service): Shared, Path(id): Path<RunId>) -> Result<Markup, ErrorPage> {
-    let run = history::detail(&service, id).await.map_err(ErrorPage)?;
+async fn run_page(State(service): Shared, viewer: Viewer, Path(id): Path<RunId>) -> HttpResult<Page> {
+    let run = history::detail(&service, &viewer, id).await?;
     Ok(page(&run.summary.title, run.summary.conclusion.is_none(), run::render(&run)))
 }
 
@@ -50,48 +57,25 @@ struct Comparison {
 
 async fn environment_page(
     State(service): Shared,
+    viewer: Viewer,
     Path(step): Path<TestStepId>,
     Query(comparison): Query<Comparison>,
-) -> Result<Markup, ErrorPage> {
+) -> HttpResult<Page> {
     let mut sides = Vec::new();
     for step in [step].into_iter().chain(comparison.against) {
-        let (run, record) = history::environment(&service, step).await.map_err(ErrorPage)?;
-        sides.push(environment::Side { step, run: history::detail(&service, run).await.map_err(ErrorPage)?, record });
+        let (run, record) = history::environment(&service, &viewer, step).await?;
+        sides.push(environment::Side { step, run: history::detail(&service, &viewer, run).await?, record });
     }
     Ok(page("Environment", false, environment::render(&sides[0], sides.get(1))))
 }
 
-async fn never_ran_page(State(service): Shared, Query(query): Query<NeverRanQuery>) -> Result<Markup, ErrorPage> {
-    let tests = crate::triage::never_ran(&service, &query).await.map_err(ErrorPage)?;
+async fn never_ran_page(
+    State(service): Shared,
+    viewer: Viewer,
+    Query(query): Query<NeverRanQuery>,
+) -> HttpResult<Page> {
+    let tests = crate::triage::never_ran(&service, &viewer, &query).await?;
     Ok(page("Tests that never run", false, list::never_ran(&tests)))
-}
-
-struct ErrorPage(HttpError);
-
-impl IntoResponse for ErrorPage {
-    fn into_response(self) -> Response {
-        let body = html! { h1 { "This page can't be shown" } p { "The cause: " (self.0.message) "." } };
-        (self.0.status, page("Not shown", false, body)).into_response()
-    }
-}
-
-fn page(title: &str, is_changing: bool, body: Markup) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                @if is_changing { meta http-equiv="refresh" content="10"; }
-                title { (title) " · Lockstep" }
-                link rel="stylesheet" href="/style.css";
-            }
-            body {
-                header { a href="/" { "Lockstep" } }
-                main { (body) }
-            }
-        }
-    }
 }
 
 /// A state as a word, which the style sheet also colours.

@@ -3,9 +3,9 @@
 mod revisions;
 
 use anyhow::Result;
+use axum::Json;
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Json, Router};
 use lockstep_protocol::{Finding, FindingKind, ImageQuery, Pin, PinKind, PinnedCommit, RunId, Sha};
 use lockstep_workflow::Revision;
 
@@ -24,7 +24,7 @@ const MAX_BYTES: usize = 1000;
 const EARLIER_PINS: i64 = 2000;
 
 pub fn routes() -> Routes {
-    Router::new().route("/lease/image", post(image)).route("/lease/revision", post(revision))
+    Routes::new().route("/lease/image", post(image)).route("/lease/revision", post(revision))
 }
 
 async fn image(

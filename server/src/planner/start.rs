@@ -1,46 +1,36 @@
 //! Runs that no commit announces: those of the clock, and those that someone starts by hand.
 
 use anyhow::Result;
+use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::routing::post;
-use axum::{Json, Router};
 use lockstep_protocol::{Dispatch, Dispatched, Secret};
 use serde_json::json;
 
 use super::{Cause, Refusal, RunRequest, Trigger, plan};
 use crate::Service;
-use crate::http::{HttpError, HttpResult, Routes, Shared, bearer_token};
-use crate::policy::any_matches;
-use crate::repositories::{self, Repository};
+use crate::access::Viewer;
+use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::repositories::Repository;
 
 /// As on GitHub.
 const MAX_INPUT_BYTES: usize = 65_535;
 
 pub fn routes() -> Routes {
-    Router::new().route("/dispatches", post(dispatch))
+    Routes::new().route("/dispatches", post(dispatch))
 }
 
-async fn dispatch(
-    State(service): Shared,
-    headers: HeaderMap,
-    Json(asked): Json<Dispatch>,
-) -> HttpResult<Json<Dispatched>> {
-    let (actor, dispatcher) = service.config.dispatcher_of(bearer_token(&headers)?).ok_or_else(|| {
-        HttpError::new(StatusCode::UNAUTHORIZED, "this is not the `token` of any of the server's [dispatchers]")
-    })?;
+async fn dispatch(State(service): Shared, viewer: Viewer, Json(asked): Json<Dispatch>) -> HttpResult<Json<Dispatched>> {
+    let (actor, repository) = viewer.dispatcher(asked.repository.as_deref()).await?;
     if json!(asked.inputs).to_string().len() > MAX_INPUT_BYTES {
         return Err(HttpError::bad_request(format!("the inputs take more than {MAX_INPUT_BYTES} bytes")));
     }
-    let mut allowed = repositories::all(&mut *service.database.read().await?).await?;
-    allowed.retain(|repository| any_matches(&dispatcher.repositories, &repository.name));
-    let repository =
-        repositories::choose(&allowed, asked.repository.as_deref(), "the repositories that this token may start")?;
 
     let inputs = asked.inputs.into_iter().map(|(name, value)| (name, value.into())).collect();
     let (key, cause) = (Secret::random().expose().to_owned(), Cause::Dispatch(inputs));
     let planned = async {
-        let request = request(&service, &repository, key, actor, &asked.git_ref, cause).await?;
+        let request = request(&service, &repository, key, &actor.login, &asked.git_ref, cause).await?;
         let run = plan(&service, &RunRequest { workflow: Some(asked.workflow), ..request }).await?;
         anyhow::Ok(run.ok_or_else(|| Refusal(format!("no [[policy]] of the server covers {}", asked.git_ref)))?)
     };

@@ -13,7 +13,6 @@ mod turns;
 
 use std::fmt::Write;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{get, post, put};
 use lockstep_protocol::MAX_REPORT_BYTES;
@@ -29,7 +28,7 @@ pub use turns::usher;
 use crate::http::{HttpResult, Routes, Shared};
 
 pub fn routes() -> Routes {
-    Router::new()
+    Routes::new()
         .route("/pool", get(claim::pool_name))
         .route("/pool/claims", post(claim::claim))
         .route("/lease/heartbeat", post(attempts::heartbeat))

@@ -3,16 +3,16 @@
 mod loans;
 
 use anyhow::Result;
-use axum::Router;
 use axum::extract::{Query, State};
 use axum::routing::get;
 use lockstep_protocol::{Publication, RepositoryId, RunId, Sha, StoredToolchain, ToolchainQuery};
 
 pub use loans::{borrow_for, loans_of};
 
+use crate::access::Viewer;
 use crate::database::{Connection, Json, Millis, plain};
 use crate::http::{HttpError, HttpResult, Routes, Shared};
-use crate::{history, repositories, runs};
+use crate::{history, runs};
 
 const MIN_COMMIT_DIGITS: usize = 7;
 
@@ -55,15 +55,16 @@ enum Builders {
 }
 
 pub fn routes() -> Routes {
-    Router::new().route("/toolchain", get(toolchain))
+    Routes::new().route("/toolchain", get(toolchain))
 }
 
 async fn toolchain(
     State(service): Shared,
+    viewer: Viewer,
     Query(query): Query<ToolchainQuery>,
 ) -> HttpResult<axum::Json<StoredToolchain>> {
+    let repository = viewer.choose(query.repository.as_deref()).await?;
     let connection = &mut *service.database.read().await?;
-    let repository = repositories::choose_public(connection, query.repository.as_deref()).await?;
     let found = find(connection, repository.id, &query.of, &query.name, Builders::Anyone)
         .await?
         .map_err(HttpError::not_found)?;

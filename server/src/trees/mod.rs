@@ -8,9 +8,8 @@ mod retention;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, State};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::routing::{get, post, put};
 use lockstep_protocol::RepositoryId;
@@ -22,24 +21,25 @@ pub use collect::collect;
 pub use publications::{publications_of, publish};
 pub use retention::Retention;
 
-use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::Service;
+use crate::access::Viewer;
+use crate::http::{HttpError, HttpResult, Path, Routes, Shared};
 use crate::queue::Leased;
-use crate::{Service, repositories};
 
 pub fn routes() -> Routes {
-    let reading = Router::new()
+    let reading = Routes::new()
         .route("/chunks", post(get_pack))
         .route("/chunks/damaged", post(check_chunks))
         .route("/trees/{tree}", get(get_manifest));
-    let writing = Router::new()
+    let writing = Routes::new()
         .route("/chunks", put(put_pack).layer(DefaultBodyLimit::max(MAX_PACK_BYTES)))
         .route("/chunks/missing", post(missing))
         .route("/trees", put(put_manifest).layer(DefaultBodyLimit::max(MAX_MANIFEST_BYTES)))
         .route("/cache", post(caches::find));
-    Router::new().nest("/lease", reading.clone().merge(writing)).nest("/repositories/{repository}", reading)
+    Routes::new().nest("/lease", reading.clone().merge(writing)).nest("/repositories/{repository}", reading)
 }
 
-/// The repository whose trees a request may read: its lease's, or a public one.
+/// The repository whose trees a request may read: its lease's, or one that its viewer may see.
 struct Readable(RepositoryId);
 
 #[derive(Deserialize)]
@@ -52,13 +52,11 @@ impl FromRequestParts<Arc<Service>> for Readable {
     type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> HttpResult<Self> {
-        let address = Path::<Address>::from_request_parts(parts, service).await.map_err(HttpError::bad_request)?;
+        let Path(address) = Path::<Address>::from_request_parts(parts, service).await?;
         let Some(id) = address.repository else {
             return Ok(Self(Leased::from_request_parts(parts, service).await?.0.repository_id));
         };
-        let public = repositories::public(&mut *service.database.read().await?).await?;
-        let found = public.iter().find(|repository| repository.id == id);
-        found.map(|_| Self(id)).ok_or_else(|| HttpError::not_found("there is no such public repository"))
+        Ok(Self(Viewer::from_request_parts(parts, service).await?.repository(id).await?.id))
     }
 }
 

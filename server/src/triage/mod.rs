@@ -11,7 +11,6 @@ mod sources;
 mod test_steps;
 
 use anyhow::Result;
-use axum::Router;
 use axum::routing::{get, post};
 use lockstep_protocol::{Finding, FindingKind, Stage, TestReport};
 use lockstep_results::TestResult;
@@ -32,7 +31,7 @@ use history::History;
 use sources::Sources;
 
 pub fn routes() -> Routes {
-    Router::new().route("/lease/shard", post(shards::plan)).route("/never-ran", get(never_ran::as_json))
+    Routes::new().route("/lease/shard", post(shards::plan)).route("/never-ran", get(never_ran::as_json))
 }
 
 /// One test step, with all that it is judged by.

@@ -7,23 +7,28 @@ use axum::extract::{Query, State};
 use lockstep_protocol::{NeverRan, NeverRanQuery, RunId, Stage};
 
 use super::{results_of, test_steps_of};
+use crate::Service;
+use crate::access::Viewer;
 use crate::http::{HttpError, HttpResult, Shared};
-use crate::{Service, repositories};
 
 const DEFAULT_RUNS: u32 = 10;
 const MAX_RUNS: u32 = 50;
 
-pub async fn as_json(State(service): Shared, Query(query): Query<NeverRanQuery>) -> HttpResult<Json<NeverRan>> {
-    never_ran(&service, &query).await.map(Json)
+pub async fn as_json(
+    State(service): Shared,
+    viewer: Viewer,
+    Query(query): Query<NeverRanQuery>,
+) -> HttpResult<Json<NeverRan>> {
+    never_ran(&service, &viewer, &query).await.map(Json)
 }
 
-pub async fn never_ran(service: &Service, query: &NeverRanQuery) -> HttpResult<NeverRan> {
+pub async fn never_ran(service: &Service, viewer: &Viewer, query: &NeverRanQuery) -> HttpResult<NeverRan> {
     let count = query.runs.unwrap_or(DEFAULT_RUNS);
     if !(1..=MAX_RUNS).contains(&count) {
         return Err(HttpError::bad_request(format!("`runs` has to be from 1 to {MAX_RUNS}")));
     }
+    let repository = viewer.choose(query.repository.as_deref()).await?;
     let connection = &mut *service.database.read().await?;
-    let repository = repositories::choose_public(connection, query.repository.as_deref()).await?;
     let select = sqlx::query_scalar(
         "SELECT id FROM runs WHERE repository_id = $1 AND git_ref = $2 AND conclusion IS NOT NULL
          AND EXISTS (SELECT 1 FROM test_steps WHERE run_id = runs.id AND stage <> 'build-only') ORDER BY id DESC LIMIT $3",

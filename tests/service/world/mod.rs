@@ -1,6 +1,7 @@
 //! An installation for one story: GitHub's stand-in, a server process, and the worker processes that it asks for.
 
 mod barrier;
+mod browser;
 mod process;
 pub mod samples;
 mod settings;
@@ -17,6 +18,7 @@ use lockstep_protocol::{Client, JobDetail, RunDetail, Secret};
 use tempfile::TempDir;
 
 pub use barrier::Barrier;
+pub use browser::{Browser, Visit};
 pub use process::{Ended, Process, lockstep};
 use settings::{create_database, merge, start_server, usual_settings};
 
@@ -107,6 +109,7 @@ impl World {
         all.insert("listen".into(), url.trim_start_matches("http://").into());
         github.set_webhook_url(&format!("{url}/webhooks/github"));
         server.says("caught up with GitHub").await;
+        github.add_callback_url(&format!("{url}/login/callback"));
         let (client, workers) = (Client::new(&url).unwrap(), Vec::new());
         Self { github, repository, client, server, url, shared, settings: all, workers, workers_started: 0, directory }
     }
@@ -114,6 +117,15 @@ impl World {
     /// After it was killed: on the same port, with the same data.
     pub async fn restart_server(&mut self) {
         self.server = start_server(self.directory.path(), &self.settings).await.0;
+    }
+
+    /// A browser in which that person has logged in.
+    pub async fn log_in(&self, login: &str) -> Browser {
+        self.github.add_user(login);
+        let mut browser = Browser::new(&self.url);
+        let back = browser.authorize(login, "/").await;
+        assert_eq!(browser.get(&back).await.status, 303);
+        browser
     }
 
     pub fn database_url(&self) -> &str {
@@ -318,5 +330,10 @@ pub fn classes(run: &RunDetail) -> Vec<String> {
 
 /// For what the API's client doesn't do: pages, and webhooks made by hand.
 pub fn http() -> reqwest::Client {
-    reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap()
+    reqwest::Client::builder()
+        .tls_certs_only([])
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .unwrap()
 }

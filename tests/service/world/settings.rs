@@ -15,11 +15,12 @@ pub fn usual_settings(github: &FakeGithub, directory: &Path) -> toml::Table {
         let (token, is_open) = (pool_token(name), name != "pvc");
         format!("{name} = {{ labels = ['Linux', '{name}'], token = {:?}, outsiders = {is_open} }}", token.expose())
     };
+    let login = format!("client_id = {:?}, client_secret = {:?}", app.client_id, app.client_secret);
     let (id, secret, api, pools) =
         (app.id, app.webhook_secret, github.api_url(), ["build", "cuda", "pvc"].map(pool).join(", "));
     let text = format!(
         "listen = '127.0.0.1:0'\ndata = {data:?}\npools = {{ {pools} }}
-         github = {{ api_url = {api:?}, app_id = {id}, private_key_file = {key:?}, webhook_secret = {secret:?} }}
+         github = {{ api_url = {api:?}, app_id = {id}, private_key_file = {key:?}, webhook_secret = {secret:?}, {login} }}
          policy = [{{ repository = 'example/*', gatekeepers = 'example/gatekeepers' }}]
          timing = {{ write_interval = '0s', first_retry = '10ms', last_retry = '100ms' }}"
     );

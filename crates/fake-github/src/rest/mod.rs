@@ -8,6 +8,7 @@ mod pulls;
 mod refusal;
 mod teams;
 mod tokens;
+mod user;
 
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
@@ -50,6 +51,7 @@ pub(crate) fn routes() -> Router {
         .route("/app/installations", get(app::installations))
         .route("/app/hook/deliveries", get(app::deliveries))
         .route("/app/hook/deliveries/{id}/attempts", post(app::redeliver))
+        .route("/user", get(user::get))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .layer(middleware::from_fn(require_user_agent))

@@ -40,8 +40,6 @@ pub(super) async fn permission(
     Path((owner, name, user)): Path<(String, String, String)>,
 ) -> Result<Json<Value>, Refusal> {
     let repository = caller.repository(&owner, &name, "metadata", Access::Read)?;
-    let state = caller.github.state();
-    let account = state.accounts.get(&user.to_lowercase()).ok_or_else(Refusal::not_found)?;
-    let permission = if state.writers.contains(&(repository.id(), account.id)) { "write" } else { "read" };
-    Ok(Json(json!({ "permission": permission, "role_name": permission, "user": null })))
+    let account = caller.github.state().accounts.get(&user.to_lowercase()).cloned().ok_or_else(Refusal::not_found)?;
+    Ok(Json(caller.github.permission_json(&account, repository.permission_of(&account))))
 }

@@ -80,6 +80,7 @@ pub struct Client {
     /// For trees, where no silence is on purpose.
     bulk: reqwest::Client,
     api: String,
+    token: Option<Secret>,
 }
 
 impl Client {
@@ -106,7 +107,13 @@ impl Client {
             http: build(IDLE_TIMEOUT)?,
             bulk: build(stall_timeout)?,
             api: format!("{}/api/v1", url.as_str().trim_end_matches('/')),
+            token: None,
         })
+    }
+
+    /// Asks with a person's API token.
+    pub fn with_token(self, token: Secret) -> Self {
+        Self { token: Some(token), ..self }
     }
 
     /// The newest runs, newest first.
@@ -135,11 +142,11 @@ impl Client {
     }
 
     /// It is sent once, since a second copy would start a second run.
-    pub async fn dispatch(&self, token: &Secret, dispatch: &Dispatch) -> Result<Dispatched, ClientError> {
-        decode(send(self.request(Method::POST, "dispatches").bearer_auth(token.expose()).json(dispatch)).await?)
+    pub async fn dispatch(&self, dispatch: &Dispatch) -> Result<Dispatched, ClientError> {
+        decode(send(self.request(Method::POST, "dispatches").json(dispatch)).await?)
     }
 
-    /// A public repository's trees, to read.
+    /// A repository's trees, to read.
     pub fn store(&self, repository: RepositoryId) -> Store {
         Store::new(self, &format!("repositories/{repository}"), None)
     }
@@ -165,7 +172,14 @@ impl Client {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/{path}", self.api))
+        authorised(self.http.request(method, format!("{}/{path}", self.api)), self.token.as_ref())
+    }
+}
+
+fn authorised(request: RequestBuilder, token: Option<&Secret>) -> RequestBuilder {
+    match token {
+        Some(token) => request.bearer_auth(token.expose()),
+        None => request,
     }
 }
 

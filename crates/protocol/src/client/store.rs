@@ -2,7 +2,7 @@ use bytes::Bytes;
 use lockstep_store::{Digest, Remote, RemoteError, decode_digests, encode_digests};
 use reqwest::Method;
 
-use super::{Client, Patience, persist};
+use super::{Client, Patience, authorised, persist};
 use crate::Secret;
 
 /// One repository's trees on the server. Only a lease may write to them.
@@ -10,20 +10,20 @@ use crate::Secret;
 pub struct Store {
     http: reqwest::Client,
     root: String,
-    lease: Option<Secret>,
+    token: Option<Secret>,
+    patience: Patience,
 }
 
 impl Store {
     pub(super) fn new(client: &Client, path: &str, lease: Option<Secret>) -> Self {
-        Self { http: client.bulk.clone(), root: format!("{}/{path}", client.api), lease }
+        let patience = if lease.is_some() { Patience::WhileAway } else { Patience::Brief };
+        let token = lease.or_else(|| client.token.clone());
+        Self { http: client.bulk.clone(), root: format!("{}/{path}", client.api), token, patience }
     }
 
     async fn call(&self, method: Method, path: &str, body: Bytes) -> Result<Bytes, RemoteError> {
         let request = || self.http.request(method.clone(), format!("{}/{path}", self.root)).body(body.clone());
-        Ok(match &self.lease {
-            Some(token) => persist(Patience::WhileAway, || request().bearer_auth(token.expose())).await?,
-            None => persist(Patience::Brief, request).await?,
-        })
+        Ok(persist(self.patience, || authorised(request(), self.token.as_ref())).await?)
     }
 }
 

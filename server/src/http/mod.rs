@@ -1,0 +1,84 @@
+//! The routes of all parts under one roof.
+
+mod error;
+mod routes;
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, State};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::routing::get;
+use axum::{Router, middleware};
+use serde::de::DeserializeOwned;
+use tower_http::set_header::SetResponseHeaderLayer;
+
+pub use error::{HttpError, HttpResult};
+pub use routes::Routes;
+
+use crate::{
+    Service, abi, access, credentials, history, inbox, logs, pages, pins, planner, queue, source, toolchains, trees,
+    triage, trust,
+};
+
+pub type Shared = State<Arc<Service>>;
+
+/// Logs and names come from PRs. Neither may ever run as script.
+const NO_SCRIPT: &str = "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'";
+
+fn routes() -> Routes {
+    let api = queue::routes().merge(logs::routes()).merge(trees::routes()).merge(source::routes());
+    let api = api.merge(credentials::routes()).merge(pins::routes()).merge(planner::routes()).merge(trust::routes());
+    let api = api.merge(history::routes()).merge(toolchains::routes()).merge(abi::routes()).merge(triage::routes());
+    Routes::new()
+        .nest("/api/v1", api)
+        .merge(inbox::routes())
+        .merge(pages::routes())
+        .merge(access::routes())
+        .route("/healthz", get(health))
+        .route("/metrics", get(queue::metrics))
+}
+
+/// Every path that a server answers at, with its `{parameters}`.
+pub fn paths() -> Vec<String> {
+    routes().paths
+}
+
+pub fn router(service: Arc<Service>) -> Router {
+    let always = |name, value| SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value));
+    let routes = routes().router.fallback(async || HttpError::nothing_here());
+    routes
+        .layer(middleware::map_response(error::adopt_rejection))
+        .layer(middleware::from_fn_with_state(service.clone(), pages::frame))
+        .layer(always(CONTENT_SECURITY_POLICY, NO_SCRIPT))
+        .layer(always(X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .layer(always(REFERRER_POLICY, "same-origin"))
+        // An answer depends on who asks, so no proxy may keep it for the next.
+        .layer(SetResponseHeaderLayer::if_not_present(CACHE_CONTROL, HeaderValue::from_static("no-store")))
+        .with_state(service)
+}
+
+async fn health(State(service): Shared) -> HttpResult<&'static str> {
+    sqlx::query("SELECT 1").execute(&mut *service.database.read().await?).await?;
+    Ok("ok\n")
+}
+
+pub fn bearer_token(headers: &HeaderMap) -> HttpResult<&str> {
+    let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    token.ok_or_else(|| HttpError::new(StatusCode::UNAUTHORIZED, "send a token in `Authorization: Bearer`"))
+}
+
+/// A path's parameters. A path whose parameters make no sense names nothing.
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> HttpResult<Self> {
+        let parsed = axum::extract::Path::from_request_parts(parts, state).await;
+        parsed.map(|path| Self(path.0)).map_err(|_| HttpError::nothing_here())
+    }
+}
