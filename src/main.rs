@@ -7,6 +7,7 @@ mod dispatch;
 mod embedded;
 mod eval;
 mod follow;
+mod init;
 mod remote;
 mod run;
 mod server;
@@ -37,6 +38,8 @@ struct Arguments {
 enum Command {
     /// Try everything on loopback, with a stand-in for GitHub and a sample repository
     Demo(demo::Arguments),
+    /// Register the GitHub App, and write the server's and the workers' settings
+    Init(init::Arguments),
     /// Receive GitHub's webhooks, queue jobs, post checks and serve the pages
     Server(settings::Source),
     /// Run the jobs of one of a server's pools
@@ -96,6 +99,7 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Check(arguments) => check::main(&arguments),
         Command::Eval(arguments) => eval::main(&arguments),
         Command::Demo(arguments) => block_on("warn", demo::main(arguments)),
+        Command::Init(arguments) => block_on("error", init::main(arguments)),
         Command::Run(arguments) => block_on("error", run::main(arguments)),
         Command::Dispatch(arguments) => block_on("error", dispatch::main(arguments)),
         Command::Toolchain(command) => block_on("error", toolchain::main(command)),

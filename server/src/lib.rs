@@ -24,6 +24,7 @@ mod queue;
 mod repositories;
 mod runs;
 mod server;
+pub mod setup;
 mod source;
 mod step_summary;
 mod toolchains;
@@ -31,7 +32,7 @@ mod trees;
 mod triage;
 mod trust;
 
-pub use config::{Config, GithubConfig, Limits, Pool, Timing};
+pub use config::{Config, GithubConfig, Limits, PUBLIC_WEB, Pool, Timing};
 pub use credentials::SecretScope;
 pub use http::paths;
 pub use planner::{Cause, GroupTrigger, Pairing, PullTrigger, RunRequest, Trigger};

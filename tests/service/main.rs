@@ -39,6 +39,7 @@ mod events;
 mod features;
 mod hand_off;
 mod history;
+mod init;
 mod leases;
 mod linking;
 mod login;

@@ -19,8 +19,26 @@ async fn a_wrong_setting_is_named() {
         ("server", "data = ".to_owned(), &["settings.toml is not valid TOML", "line 1"][..]),
         ("server", "secret = 'unclosed-hunter2".to_owned(), &["line 1"]),
         ("server", format!("{github}\npolicy = [{{ repository = 'llvm' }}]"), &["write it as \"intel/llvm\""]),
-        ("server", format!("{github}\nlisen = 'x'"), &["unknown field `lisen`"]),
-        ("server", format!("{github}\ntiming.lease = 'soon'"), &["timing.lease"]),
+        ("server", format!("{github}\nlisen = 'x'"), &["line 3: `lisen`: unknown field"]),
+        ("server", format!("{github}\n[pools]\n\ngpu = 'hunter2'"), &["line 5: `pools.gpu`: expected"]),
+        ("server", format!("{github}\n[limits]\nattempts = 'hunter2'"), &["line 4: `limits.attempts`: expected"]),
+        ("server", format!("{github}\n\n[pools.gpu]\nlabels = []"), &["line 4: `pools.gpu.token`: it is missing"]),
+        (
+            "server",
+            format!("\u{feff}{github}\r\n[[policy]]\r\nrepository = 'a/b'\r\n[[policy]]\r\nbranchs = []"),
+            &["line 6: `policy[1].branchs`: unknown field"],
+        ),
+        (
+            "server",
+            format!("{policy}\n{}", github.replace("app_id", "client_secret = 'hunter2', app_id")),
+            &["line 3: `github.client_id`: login needs both"],
+        ),
+        (
+            "worker",
+            "server = 'x'\ntoken = 'x'\ndata = 'x'\ndevices = [\n'/dev/null',\n'dri']".to_owned(),
+            &["line 6: `devices[1]`"],
+        ),
+        ("server", format!("{github}\ntiming.lease = 'soon'"), &["line 3: `timing.lease`: expected a duration"]),
         ("server", github.to_owned(), &["there is no [[policy]]"]),
         (
             "server",
@@ -30,10 +48,14 @@ async fn a_wrong_setting_is_named() {
         (
             "server",
             format!("{github}\n{policy}\npools.gpu = {{ labels = [], token = 'x' }}"),
-            &["pools.gpu.token has fewer"],
+            &["settings.toml, line 4: `pools.gpu.token`: it has fewer"],
         ),
-        ("server", format!("\u{feff}{github}\r\n{policy}\r\n"), &["cannot read the App's private key app.pem"]),
-        ("worker", "server = 'http://127.0.0.1:1'".to_owned(), &["`token` is not set", "LOCKSTEP_TOKEN"]),
+        (
+            "server",
+            format!("\u{feff}{github}\r\n{policy}\r\n"),
+            &["line 2: `github.private_key_file`: cannot read the App's private key app.pem"],
+        ),
+        ("worker", "server = 'http://127.0.0.1:1'".to_owned(), &["`token`: it is not set", "LOCKSTEP_TOKEN"]),
         ("worker", "server = 'ci'\ntoken = 'x'\ndata = 'data'".to_owned(), &["\"ci\" is not a server's address"]),
     ] {
         let ended = start_with(command, &settings).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use globset::Glob;
-use lockstep_protocol::{DEFAULT_STALL_TIMEOUT, Secret};
+use lockstep_protocol::{DEFAULT_STALL_TIMEOUT, Secret, WrongSetting};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -118,24 +118,22 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(crate) fn validate(&self) -> anyhow::Result<()> {
+    pub fn validate(&self) -> Result<(), WrongSetting> {
         let required = [
             ("server", self.server.is_empty()),
             ("token", self.token.expose().is_empty()),
             ("data", self.data == PathBuf::new()),
         ];
         for (key, is_missing) in required {
-            let variable = key.to_uppercase();
-            anyhow::ensure!(!is_missing, "`{key}` is not set; put it in the config file, or in LOCKSTEP_{variable}");
+            let remedy = format!("put it in the config file, or in LOCKSTEP_{}", key.to_uppercase());
+            WrongSetting::unless(!is_missing, key, format!("it is not set; {remedy}"))?;
         }
-        anyhow::ensure!(self.job_uid != 0, "`job_uid` is 0, which would give jobs root's files; choose another");
-        for path in self.mounts.iter().map(|mount| &mount.path).chain(&self.devices).chain(&self.node) {
-            let is_usable = path.is_absolute() && path.exists();
-            anyhow::ensure!(
-                is_usable,
-                "{} is not an absolute path that exists; correct `mounts`, `devices` or `node`",
-                path.display()
-            );
+        WrongSetting::unless(self.job_uid != 0, "job_uid", "0 would give jobs root's files; choose another")?;
+        let mounts = self.mounts.iter().enumerate().map(|(index, mount)| (format!("mounts[{index}]"), &mount.path));
+        let devices = self.devices.iter().enumerate().map(|(index, path)| (format!("devices[{index}]"), path));
+        for (key, path) in mounts.chain(devices).chain(self.node.iter().map(|path| ("node".to_owned(), path))) {
+            let problem = format!("{} is not an absolute path that exists", path.display());
+            WrongSetting::unless(path.is_absolute() && path.exists(), key, problem)?;
         }
         Ok(())
     }

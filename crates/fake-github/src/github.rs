@@ -83,6 +83,7 @@ pub(crate) struct State {
     /// Installations, by their ids.
     pub suspended: std::collections::HashSet<u64>,
     pub logins: crate::login::Logins,
+    pub registration: crate::registration::Registration,
     pub meters: Meters,
     pub faults: Faults,
     pub deliveries: Deliveries,
@@ -130,6 +131,7 @@ impl FakeGithub {
             .merge(git::http::routes())
             .merge(pages::routes())
             .merge(crate::login::routes())
+            .merge(crate::registration::routes())
             .layer(middleware::map_request_with_state(Arc::downgrade(&shared), lend_handle));
         // This fails only for a connection that is already gone.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

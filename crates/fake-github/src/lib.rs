@@ -21,6 +21,7 @@ mod payloads;
 mod pull;
 mod pull_details;
 mod pushes;
+mod registration;
 mod repository;
 mod rest;
 #[cfg(feature = "schemas")]

@@ -5,6 +5,7 @@ mod app;
 mod calls;
 pub mod events;
 mod login;
+mod setup;
 mod tokens;
 
 use std::collections::HashMap;
@@ -15,7 +16,7 @@ use anyhow::{Context, Result};
 use axum::http::{HeaderMap, Method, Request, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use lockstep_protocol::Secret;
+use lockstep_protocol::{Secret, WrongSetting};
 use octocrab::{DefaultOctocrabBuilderConfig, NoAuth, NoSvc, NotLayerReady, Octocrab, OctocrabBuilder};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
@@ -23,6 +24,7 @@ use serde_json::Value;
 
 pub use calls::{Annotation, Button, Check, Membership, PostedCheck};
 pub use login::Login;
+pub use setup::convert_manifest;
 
 use crate::GithubConfig;
 use crate::repositories::Repository;
@@ -97,11 +99,12 @@ pub struct Github {
 impl Github {
     pub fn new(config: &GithubConfig) -> Result<Self> {
         let file = config.private_key_file.display();
+        let wrong = |problem: String| WrongSetting::new("github.private_key_file", problem);
         let key = std::fs::read(&config.private_key_file)
-            .with_context(|| format!("cannot read the App's private key {file}; check `github.private_key_file`"))?;
+            .map_err(|error| wrong(format!("cannot read the App's private key {file}: {error}")))?;
         let builder = builder(&config.api_url)?
             .app_from_rsa_pem(config.app_id.into(), key)
-            .map_err(|_| anyhow::anyhow!("{file} is not an RSA key in PEM form; use the App's .pem file"))?;
+            .map_err(|_| wrong(format!("{file} is not an RSA key in PEM form; use the App's .pem file")))?;
         let app = builder.build().context("cannot set up the GitHub client")?;
         Ok(Self { app, login: Login::new(config)?, installations: Mutex::default(), budgets: Mutex::default() })
     }

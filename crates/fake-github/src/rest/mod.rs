@@ -6,6 +6,7 @@ mod checks;
 mod paging;
 mod pulls;
 mod refusal;
+mod registration;
 mod teams;
 mod tokens;
 mod user;
@@ -51,6 +52,7 @@ pub(crate) fn routes() -> Router {
         .route("/app/installations", get(app::installations))
         .route("/app/hook/deliveries", get(app::deliveries))
         .route("/app/hook/deliveries/{id}/attempts", post(app::redeliver))
+        .route("/app-manifests/{code}/conversions", post(registration::convert))
         .route("/user", get(user::get))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)

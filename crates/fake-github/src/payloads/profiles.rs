@@ -1,4 +1,4 @@
-//! A user, as the routes about one person give them.
+//! A user and the App, as the routes about just them give them.
 
 use serde_json::{Value, json};
 
@@ -14,6 +14,12 @@ impl FakeGithub {
             .all("public_repos public_gists followers following", 0)
             .all("created_at updated_at", LONG_AGO)
             .into()
+    }
+
+    pub(crate) fn registered_app_json(&self) -> Value {
+        let app = Object::default().with(self.app_json()).all("client_id", self.app().client_id);
+        let registration = &self.state().registration;
+        app.with(json!({ "permissions": registration.permissions, "events": registration.events })).into()
     }
 
     pub(crate) fn permission_json(&self, account: &Account, permission: &str) -> Value {

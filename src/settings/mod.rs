@@ -1,9 +1,12 @@
 //! Reads settings from a TOML file, with `LOCKSTEP_*` variables over it.
 
+mod faults;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use config::{Config, Environment, File, FileFormat};
+use lockstep_protocol::WrongSetting;
 use serde::de::DeserializeOwned;
 use serde_aux::serde_introspection::serde_introspect;
 
@@ -30,15 +33,29 @@ impl Source {
         let from_file = self.config.as_deref().map(parse).transpose()?.unwrap_or_default();
         let settings =
             Config::builder().add_source(from_file).add_source(overrides).build().and_then(Config::try_deserialize);
-        settings.with_context(|| match &self.config {
-            Some(file) => format!("the settings in {} or in {PREFIX}_* variables are wrong", file.display()),
-            None => format!("give a settings file with --config, or set {PREFIX}_* variables"),
-        })
+        let settings = settings.map_err(|error| self.locate(faults::describe(error)));
+        match self.config {
+            Some(_) => settings,
+            None => settings.context(format!("give a settings file with --config, or set {PREFIX}_* variables")),
+        }
+    }
+
+    /// If the error is about a setting, adds the variable or the line that it came from.
+    pub fn locate(&self, error: anyhow::Error) -> anyhow::Error {
+        let Some(WrongSetting { key, .. }) = error.downcast_ref() else { return error };
+        let variable = format!("{PREFIX}_{}", key.replace('.', "__").to_uppercase());
+        let place = match &self.config {
+            _ if std::env::var_os(&variable).is_some() => format!("the variable {variable}"),
+            Some(file) => faults::place(file, key),
+            None => return error,
+        };
+        error.context(place)
     }
 }
 
 pub fn read<T: DeserializeOwned>(file: &Path) -> Result<T> {
-    parse(file)?.try_deserialize().with_context(|| format!("the settings in {} are wrong", file.display()))
+    let source = Source { config: Some(file.to_owned()) };
+    parse(file)?.try_deserialize().map_err(|error| source.locate(faults::describe(error)))
 }
 
 fn parse(file: &Path) -> Result<Config> {

@@ -1,11 +1,12 @@
 //! The server's settings.
 
+mod validation;
+
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
 use bytesize::ByteSize;
 use lockstep_protocol::Secret;
 use serde::Deserialize;
@@ -17,7 +18,6 @@ pub(crate) const PUBLIC_API: &str = "https://api.github.com";
 pub const PUBLIC_WEB: &str = "https://github.com";
 /// Where Enterprise Server has its API, below its web address.
 pub(crate) const ENTERPRISE_API: &str = "/api/v3";
-const MIN_SECRET_LENGTH: usize = 16;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -190,56 +190,6 @@ impl Config {
             limits: Limits::default(),
             retention: Retention::default(),
         }
-    }
-
-    pub(crate) fn validate(&self) -> Result<()> {
-        let tokens = self.pools.iter().map(|(name, pool)| (format!("pools.{name}.token"), &pool.token));
-        let webhook = self.github.iter().map(|github| ("github.webhook_secret".to_owned(), &github.webhook_secret));
-        let mut seen = BTreeMap::new();
-        for (key, secret) in tokens.chain(webhook) {
-            ensure!(
-                secret.expose().len() >= MIN_SECRET_LENGTH,
-                "{key} has fewer than {MIN_SECRET_LENGTH} characters; make one with `openssl rand -hex 32`"
-            );
-            if let Some(other) = seen.insert(secret.expose(), key.clone()) {
-                bail!("{other} and {key} are equal; give each a secret of its own");
-            }
-        }
-        ensure!(!self.policy.is_empty(), "there is no [[policy]], so nothing would run; add one for each repository");
-        for policy in &self.policy {
-            let repository = policy.repository.as_ref().map_or("", |pattern| pattern.as_str());
-            ensure!(
-                repository == "**" || repository.matches('/').count() == 1,
-                "a [[policy]] has the `repository` {repository:?}; write it as \"intel/llvm\" or \"intel/*\""
-            );
-            ensure!(
-                !policy.branches.is_empty(),
-                "the policy of {repository} has no `branches`; leave the key out for all"
-            );
-        }
-        for policy in &self.policy {
-            policy.validate()?;
-            if let Some(pool) = policy.abi_pool.as_ref().filter(|pool| !self.pools.contains_key(*pool)) {
-                bail!("a [[policy]] has the `abi_pool` {pool:?}, which is not one of the [pools]");
-            }
-        }
-        self.secrets.iter().try_for_each(|(name, scope)| scope.validate(name))?;
-        ensure!(self.limits.attempts > 0, "limits.attempts has to be 1 or more");
-        let timing = &self.timing;
-        for (key, interval) in [
-            ("lease", timing.lease),
-            ("sweep", timing.sweep),
-            ("collect", timing.collect),
-            ("reconcile", timing.reconcile),
-            ("first_retry", timing.first_retry),
-        ] {
-            ensure!(!interval.is_zero(), "timing.{key} is zero; give a duration such as \"5s\"");
-        }
-        if let Some(address) = &self.public_url {
-            let is_web = url::Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-            ensure!(is_web, "public_url {address:?} is not a web address; give one such as https://ci.example.org");
-        }
-        Ok(())
     }
 
     pub(crate) fn policy_for(&self, repository: &str, branch: &str) -> Option<&Policy> {

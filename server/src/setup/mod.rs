@@ -1,0 +1,34 @@
+//! Registering the App, and checking an installation.
+
+mod registration;
+
+pub use registration::{Credentials, Manifest, Registration};
+
+/// The least that the App can work with.
+const PERMISSIONS: [(&str, &str); 7] = [
+    ("checks", "write"),
+    ("contents", "read"),
+    // For reactions to commands.
+    ("issues", "write"),
+    ("members", "read"),
+    ("merge_queues", "read"),
+    ("metadata", "read"),
+    ("pull_requests", "write"),
+];
+
+const EVENTS: [&str; 10] = [
+    "check_run",
+    "check_suite",
+    "issue_comment",
+    "member",
+    "membership",
+    "merge_group",
+    "pull_request",
+    "push",
+    "repository",
+    "team",
+];
+
+fn webhook_url(public_url: &str) -> String {
+    format!("{}/webhooks/github", public_url.trim_end_matches('/'))
+}
