@@ -381,3 +381,10 @@ CREATE TABLE api_tokens (
     repositories TEXT NOT NULL, -- JSON: their ids
     expires_at   BIGINT NOT NULL
 );
+
+-- When each pool last asked for a job, give or take one wait.
+CREATE TABLE pool_visits (
+    pool     TEXT PRIMARY KEY,
+    worker   TEXT NOT NULL,
+    asked_at BIGINT NOT NULL
+);

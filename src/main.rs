@@ -4,6 +4,7 @@ mod abi;
 mod check;
 mod demo;
 mod dispatch;
+mod doctor;
 mod embedded;
 mod eval;
 mod follow;
@@ -40,6 +41,8 @@ enum Command {
     Demo(demo::Arguments),
     /// Register the GitHub App, and write the server's and the workers' settings
     Init(init::Arguments),
+    /// Check a server's or a worker's set-up, and say how to mend what is amiss
+    Doctor(doctor::Arguments),
     /// Receive GitHub's webhooks, queue jobs, post checks and serve the pages
     Server(settings::Source),
     /// Run the jobs of one of a server's pools
@@ -100,6 +103,7 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Eval(arguments) => eval::main(&arguments),
         Command::Demo(arguments) => block_on("warn", demo::main(arguments)),
         Command::Init(arguments) => block_on("error", init::main(arguments)),
+        Command::Doctor(arguments) => block_on("error", doctor::main(arguments)),
         Command::Run(arguments) => block_on("error", run::main(arguments)),
         Command::Dispatch(arguments) => block_on("error", dispatch::main(arguments)),
         Command::Toolchain(command) => block_on("error", toolchain::main(command)),

@@ -32,6 +32,7 @@ mod command_line;
 mod commands;
 mod concurrency;
 mod containers;
+mod doctor;
 mod dpcpp;
 mod dry_run;
 mod environment;

@@ -84,6 +84,7 @@ pub(crate) struct State {
     pub suspended: std::collections::HashSet<u64>,
     pub logins: crate::login::Logins,
     pub registration: crate::registration::Registration,
+    pub requirements: Vec<crate::protection::Requirement>,
     pub meters: Meters,
     pub faults: Faults,
     pub deliveries: Deliveries,

@@ -48,7 +48,7 @@ impl Webhook {
 
 #[derive(Default)]
 pub(crate) struct Deliveries {
-    url: Option<String>,
+    pub url: Option<String>,
     format: WebhookFormat,
     all: Vec<Webhook>,
     held: Option<Vec<Webhook>>,

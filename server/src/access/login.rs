@@ -15,7 +15,7 @@ use crate::Service;
 use crate::github::Login;
 use crate::http::{HttpError, HttpResult, Routes, Shared};
 
-pub const CALLBACK: &str = "/login/callback";
+const CALLBACK: &str = "/login/callback";
 /// As long as GitHub's code lasts.
 const TIME_TO_LOG_IN: Duration = Duration::from_mins(10);
 const MAX_NEXT_BYTES: usize = 1000;
@@ -31,8 +31,8 @@ fn login(service: &Service) -> HttpResult<&Login> {
     })
 }
 
-fn callback(service: &Service) -> String {
-    format!("{}{CALLBACK}", service.public_url)
+pub fn callback_url(public_url: &str) -> String {
+    format!("{public_url}{CALLBACK}")
 }
 
 #[derive(Deserialize)]
@@ -43,7 +43,7 @@ struct Start {
 
 async fn begin(State(service): Shared, Query(start): Query<Start>) -> HttpResult<impl IntoResponse> {
     let verifier = Secret::random();
-    let address = login(&service)?.address(&callback(&service), &digest("state", verifier.expose()), &verifier);
+    let address = login(&service)?.address(&callback_url(&service.public_url), &digest("state", verifier.expose()), &verifier);
     let next = BASE64_URL_SAFE_NO_PAD.encode(own_path(start.next.as_bytes()));
     let cookie = cookies::LOGIN.set(&service, &format!("{}.{next}", verifier.expose()), TIME_TO_LOG_IN);
     Ok(([cookie], Redirect::to(&address)))
@@ -75,7 +75,7 @@ async fn finish(
         HttpError::bad_request(format!("this login began in another browser, or too long ago; {again}"))
     })?;
     let code = back.code.ok_or_else(|| HttpError::forbidden("the login was turned down at GitHub"))?;
-    let person = match login.identify(&code, verifier, &callback(&service)).await {
+    let person = match login.identify(&code, verifier, &callback_url(&service.public_url)).await {
         Ok(Ok(person)) => person,
         Ok(Err(refusal)) => return Err(HttpError::forbidden(refusal)),
         Err(error) => {

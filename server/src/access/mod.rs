@@ -9,7 +9,7 @@ mod viewer;
 
 use lockstep_store::Digest;
 
-pub use login::{CALLBACK, routes};
+pub use login::{callback_url, routes};
 pub use rights::{Rights, Role};
 #[expect(unused_imports, reason = "for the inbox")]
 pub use sessions::end_sessions_of;

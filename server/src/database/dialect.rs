@@ -12,6 +12,7 @@ use super::single_writer::{SingleWriter, Turn};
 
 const MIGRATIONS: [(i64, &str, &str); 1] = [(1, "initial", include_str!("../../../migrations/0001_initial.sql"))];
 
+pub const SQLITE_FILE: &str = "lockstep.db";
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA busy_timeout = 30000";
 
 pub enum Dialect {
@@ -28,7 +29,7 @@ pub async fn open(url: Option<&Secret>, data: &Path) -> Result<(AnyPool, Dialect
     sqlx::any::install_default_drivers();
     match url {
         Some(url) => open_postgres(url.expose()).await,
-        None => open_sqlite(&data.join("lockstep.db")).await,
+        None => open_sqlite(&data.join(SQLITE_FILE)).await,
     }
 }
 

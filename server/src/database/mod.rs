@@ -15,6 +15,7 @@ use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
 
 pub use columns::{Flag, Json, Millis, Packed, ROWS_AT_ONCE, pack, placeholders, plain, rows};
+pub use dialect::SQLITE_FILE;
 use dialect::{Dialect, Transaction};
 
 pub type Connection = sqlx::AnyConnection;

@@ -13,6 +13,9 @@ use super::{Github, GithubError, call, exchange, list};
 #[derive(Deserialize)]
 pub struct Installation {
     pub id: i64,
+    pub html_url: String,
+    #[serde(flatten)]
+    pub grants: super::Grants,
     pub suspended_at: Option<Timestamp>,
 }
 

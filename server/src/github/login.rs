@@ -61,6 +61,12 @@ impl Login {
         call(&client, Method::GET, "/user", None).await.map(Ok)
     }
 
+    /// GitHub looks at the client before the code, so a code that is none tells.
+    pub async fn is_secret_accepted(&self, callback: &str) -> Result<bool, GithubError> {
+        let answer = self.trade("none", Secret::random().expose(), callback).await?;
+        Ok(!matches!(answer, Trade::Refused { error } if error == BAD_CLIENT))
+    }
+
     async fn trade(&self, code: &str, verifier: &str, callback: &str) -> Result<Trade, GithubError> {
         let body = json!({
             "client_id": self.client_id,

@@ -22,9 +22,10 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use app::Installation;
 pub use calls::{Annotation, Button, Check, Membership, PostedCheck};
 pub use login::Login;
-pub use setup::convert_manifest;
+pub use setup::{App, Grants, convert_manifest};
 
 use crate::GithubConfig;
 use crate::repositories::Repository;

@@ -31,6 +31,7 @@ pub async fn claim(
             "a worker's name has {MAX_WORKER_NAME_BYTES} bytes at most, a lease's token {MIN_LEASE_TOKEN_BYTES} at least"
         )));
     }
+    crate::setup::note_worker(&service.database, pool, &claim.worker).await?;
     let earlier = attempts::with_token(&mut *service.database.read().await?, claim.lease.expose()).await?;
     let attempt = match earlier {
         Some(attempt) => Some(attempt).filter(|attempt| attempt.state == AttemptState::Running),

@@ -1,7 +1,13 @@
 //! Registering the App, and checking an installation.
 
+mod app;
+mod doctor;
+mod pools;
 mod registration;
+mod repositories;
 
+pub use doctor::{Checkup, examine};
+pub(crate) use pools::note_worker;
 pub use registration::{Credentials, Manifest, Registration};
 
 /// The least that the App can work with.
@@ -30,5 +36,5 @@ const EVENTS: [&str; 10] = [
 ];
 
 fn webhook_url(public_url: &str) -> String {
-    format!("{}/webhooks/github", public_url.trim_end_matches('/'))
+    format!("{public_url}/webhooks/github")
 }

@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{EVENTS, PERMISSIONS, webhook_url};
-use crate::access::{CALLBACK, is_same_secret};
+use crate::access::{callback_url, is_same_secret};
 use crate::config::{ENTERPRISE_API, PUBLIC_API, PUBLIC_WEB};
 use crate::github;
 
@@ -66,7 +66,7 @@ impl Manifest {
             "public": self.public,
             "hook_attributes": { "url": webhook_url(&self.public_url), "active": true },
             "redirect_url": redirect_url,
-            "callback_urls": [format!("{}{CALLBACK}", self.public_url)],
+            "callback_urls": [callback_url(&self.public_url)],
             "default_permissions": BTreeMap::from(PERMISSIONS),
             "default_events": EVENTS,
         })

@@ -2,6 +2,7 @@
 
 mod access;
 mod app;
+mod branches;
 mod checks;
 mod paging;
 mod pulls;
@@ -46,6 +47,9 @@ pub(crate) fn routes() -> Router {
         .route("/repos/{owner}/{repo}/collaborators/{user}/permission", get(teams::permission))
         .route("/orgs/{org}/teams/{slug}", get(teams::get))
         .route("/orgs/{org}/teams/{slug}/memberships/{user}", get(teams::membership))
+        .route("/repos/{owner}/{repo}/branches", get(branches::list))
+        .route("/repos/{owner}/{repo}/branches/{branch}", get(branches::get))
+        .route("/repos/{owner}/{repo}/rules/branches/{branch}", get(branches::rules))
         .route("/installation/token", delete(tokens::revoke))
         .route_layer(middleware::from_fn(access::as_installation))
         .route("/app/installations/{id}/access_tokens", post(tokens::create))
@@ -53,6 +57,8 @@ pub(crate) fn routes() -> Router {
         .route("/app/hook/deliveries", get(app::deliveries))
         .route("/app/hook/deliveries/{id}/attempts", post(app::redeliver))
         .route("/app-manifests/{code}/conversions", post(registration::convert))
+        .route("/app", get(registration::app))
+        .route("/app/hook/config", get(registration::hook))
         .route("/user", get(user::get))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
