@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::world::{Database, Ended, Process, World, assert_has, lockstep, open_directory, pool_token};
+use crate::world::{Browser, Database, Ended, Process, World, assert_has, lockstep, open_directory, pool_token};
 
 async fn start_with(command: &str, settings: &str) -> Ended {
     let directory = open_directory();
@@ -89,7 +89,7 @@ async fn variables_go_over_the_file_and_a_wrong_token_is_refused() {
 }
 
 #[tokio::test]
-async fn the_example_server_starts_once_it_has_its_secrets() {
+async fn the_example_server_starts_once_it_has_its_secrets_and_needs_no_login() {
     let world = World::start(Database::Sqlite).await;
     let mut server = lockstep(&["server", "--config"]);
     server.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("config/server.toml"));
@@ -104,7 +104,10 @@ async fn the_example_server_starts_once_it_has_its_secrets() {
     }
     let server = Process::start("example", &mut server);
 
-    server.says("listening on").await;
+    let mut browser = Browser::new(server.says("listening on").await.rsplit(' ').next().unwrap());
+    let list = browser.get("/").await;
+    assert!(list.status == 200 && !list.text.contains("Log in"));
+    assert_has(&browser.get("/login").await.text, &["this server has no login"]);
     assert_eq!(server.stop().await.code, Some(0));
     world.finish().await;
 }
