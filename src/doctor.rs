@@ -80,7 +80,11 @@ async fn try_sandbox(config: lockstep_worker::Config) -> Result<&'static str> {
     let wanted = std::path::absolute(&config.data)?;
     let nearest = wanted.ancestors().find(|path| path.exists()).unwrap_or(&wanted);
     let trial = tempfile::Builder::new().prefix("doctor-").tempdir_in(nearest).map_err(|error| {
-        anyhow!("cannot write in {}: {}; run this as the worker's user, or change `data`", nearest.display(), error.kind())
+        anyhow!(
+            "cannot write in {}: {}; run this as the worker's user, or change `data`",
+            nearest.display(),
+            error.kind()
+        )
     })?;
     let is_off = config.isolation == Isolation::None;
     worker::start(lockstep_worker::Config { data: trial.path().to_owned(), ..config }).await?;

@@ -109,6 +109,8 @@ async fn a_miss_on_the_machine_ends_with_1_and_a_file_that_cannot_be_read_with_2
     case(server, ("LOCKSTEP_PUBLIC_URL", "http://127.0.0.1:1"), &[&["server", "the proxy"], &["webhook"]]).await;
     case(worker, ("LOCKSTEP_TOKEN", "another"), &[&["worker token", "no pool has this token"]]).await;
     case(worker, ("PATH", "/absent"), &[&["sandbox", "install the package bubblewrap"]]).await;
+    world.github.leave_unaccepted("members");
+    assert_misses(&doctor(&world, server, &[]).await, &[&["installation", "not accepted the permission members"]]);
     world.repository.set_suspended(true).await;
     assert_misses(&doctor(&world, server, &[]).await, &[&["installation", "suspended"], &["policy example/*"]]);
 

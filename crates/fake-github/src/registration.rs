@@ -14,7 +14,7 @@ use crate::login::send_back;
 use crate::pages::{Answer, refused};
 
 /// Each event that the stand-in knows, with the permission that a subscription to it needs.
-const EVENTS: [(&str, &str); 10] = [
+pub(crate) const EVENTS: [(&str, &str); 10] = [
     ("check_run", "checks"),
     ("check_suite", "checks"),
     ("issue_comment", "issues"),
@@ -34,12 +34,13 @@ pub(crate) struct Registration {
     pub owner: Option<String>,
     /// Those not yet traded for the App's credentials.
     pub codes: BTreeSet<String>,
+    unaccepted: BTreeSet<String>,
 }
 
 impl Default for Registration {
     fn default() -> Self {
         let events = EVENTS.iter().map(|(event, _)| (*event).to_owned()).collect();
-        Self { permissions: app_permissions(), events, owner: None, codes: BTreeSet::new() }
+        Self { permissions: app_permissions(), events, owner: None, codes: BTreeSet::new(), unaccepted: BTreeSet::new() }
     }
 }
 
@@ -47,6 +48,16 @@ impl FakeGithub {
     /// The organisation in whose settings the App was registered.
     pub fn app_owner(&self) -> Option<String> {
         self.state().registration.owner.clone()
+    }
+
+    /// Makes the installations list a permission no more, as if their owners had yet to accept it.
+    pub fn leave_unaccepted(&self, permission: &str) {
+        self.state().registration.unaccepted.insert(permission.into());
+    }
+
+    pub(crate) fn accepted_permissions(&self) -> Permissions {
+        let unaccepted = &self.state().registration.unaccepted;
+        app_permissions().into_iter().filter(|(name, _)| !unaccepted.contains(name)).collect()
     }
 
     /// Takes a permission, and the events that need it, out of the App's settings. Installations keep what they have.
@@ -106,6 +117,6 @@ async fn register(
     manifest.callback_urls.iter().for_each(|url| github.add_callback_url(url));
     let code = hex::encode(rand::random::<[u8; 20]>());
     let (owner, codes) = (owner.map(|owner| owner.0), BTreeSet::from([code.clone()]));
-    github.state().registration = Registration { permissions, events, owner, codes };
+    github.state().registration = Registration { permissions, events, owner, codes, ..Registration::default() };
     send_back(&manifest.redirect_url, &code, &echo.state)
 }

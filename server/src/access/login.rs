@@ -43,7 +43,8 @@ struct Start {
 
 async fn begin(State(service): Shared, Query(start): Query<Start>) -> HttpResult<impl IntoResponse> {
     let verifier = Secret::random();
-    let address = login(&service)?.address(&callback_url(&service.public_url), &digest("state", verifier.expose()), &verifier);
+    let address =
+        login(&service)?.address(&callback_url(&service.public_url), &digest("state", verifier.expose()), &verifier);
     let next = BASE64_URL_SAFE_NO_PAD.encode(own_path(start.next.as_bytes()));
     let cookie = cookies::LOGIN.set(&service, &format!("{}.{next}", verifier.expose()), TIME_TO_LOG_IN);
     Ok(([cookie], Redirect::to(&address)))

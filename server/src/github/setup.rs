@@ -79,14 +79,20 @@ impl Github {
     }
 
     /// By rulesets and by classic protection. Neither of these routes needs the permission to administer.
-    pub async fn required_checks(&self, installation: i64, repository: &str, branch: &str) -> Result<Vec<RequiredCheck>> {
+    pub async fn required_checks(
+        &self,
+        installation: i64,
+        repository: &str,
+        branch: &str,
+    ) -> Result<Vec<RequiredCheck>> {
         let (client, branch) = (self.client_of(installation)?, escape(branch));
         let path = format!("/repos/{repository}/rules/branches/{branch}?");
         let rules: Vec<serde_json::Value> = list(&client, &path, |page| page).await?;
         let path = format!("/repos/{repository}/branches/{branch}");
         let branch: serde_json::Value = call(&client, Method::GET, &path, None).await?;
 
-        let classic = Some(&branch["protection"]["required_status_checks"]).filter(|it| it["enforcement_level"] != "off");
+        let classic =
+            Some(&branch["protection"]["required_status_checks"]).filter(|it| it["enforcement_level"] != "off");
         let lists = rules.iter().map(|rule| &rule["parameters"]["required_status_checks"]);
         let checks = lists.chain(classic.map(|it| &it["checks"])).filter_map(|list| list.as_array()).flatten();
         Ok(checks.map(RequiredCheck::deserialize).collect::<Result<_, _>>()?)

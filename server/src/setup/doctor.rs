@@ -35,7 +35,10 @@ pub async fn examine(config: &Config, checkup: &mut Checkup) {
     app::examine(config, &public_url, checkup).await;
     checkup.note("store", try_store(&config.data.join("store")));
     if let Some(database) = checkup.need("database", open_database(config).await) {
-        checkup.note("database", Ok(if config.database.is_some() { "PostgreSQL takes writes" } else { "SQLite takes writes" }));
+        checkup.note(
+            "database",
+            Ok(if config.database.is_some() { "PostgreSQL takes writes" } else { "SQLite takes writes" }),
+        );
         for pool in config.pools.keys() {
             checkup.note(format!("pool {pool}"), pools::examine(&database, pool).await);
         }
@@ -55,7 +58,9 @@ async fn reach(url: &str) -> Result<String> {
 
 /// Doctor may run as root, and what it created would then be of no use to the server.
 fn require_made(path: &Path) -> Result<()> {
-    let exists = path.try_exists().with_context(|| format!("cannot look at {}; run this as the server's user", path.display()))?;
+    let exists = path
+        .try_exists()
+        .with_context(|| format!("cannot look at {}; run this as the server's user", path.display()))?;
     ensure!(exists, "{} does not exist; start the server once, or correct `data`", path.display());
     Ok(())
 }

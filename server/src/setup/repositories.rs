@@ -8,8 +8,9 @@ use super::Checkup;
 use super::app::lacking;
 use crate::github::events::Repository;
 use crate::github::{App, Github, Installation};
-use crate::outbox::GATE;
 use crate::{Config, Policy, Team};
+
+const GATE: &str = "lockstep / gate";
 
 pub async fn examine(config: &Config, github: &Github, app: &App, checkup: &mut Checkup) {
     let Some(installations) = checkup.need("installations", github.installations().await) else { return };
@@ -81,9 +82,10 @@ impl Site<'_> {
     /// The default branch, and those that a policy names. A policy for all branches doesn't mean that all are gated.
     async fn gated_branches(&self, repository: &Repository) -> Result<Vec<String>> {
         let mut branches = self.github.branches(self.installation, &repository.full_name).await?;
+        let default_branch = repository.origin(self.installation).default_branch;
         branches.retain(|branch| {
             self.config.policy_for(&repository.full_name, branch).is_some_and(|policy| {
-                *branch == repository.default_branch || policy.branches.iter().all(|pattern| pattern.as_str() != "**")
+                *branch == default_branch || policy.branches.iter().all(|pattern| pattern.as_str() != "**")
             })
         });
         Ok(branches)

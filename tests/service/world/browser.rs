@@ -91,16 +91,21 @@ impl Browser {
         self.post(address, &[fields, &[("csrf", &csrf)]].concat()).await
     }
 
-    /// Ticks those scopes and repositories on the account's page.
-    pub async fn ask_for_token(&mut self, scopes: &[&str], repositories: &[&str]) -> Visit {
+    /// The value of a repository's box on the account's page.
+    pub async fn box_of(&mut self, repository: &str) -> String {
         let page = self.get("/account").await.text;
-        let id = |name: &&str| {
-            let (before, _) = page.split_once(&format!("> {name}</label>")).unwrap();
-            before.rsplit("value=\"").next().unwrap().split('"').next().unwrap()
-        };
+        let (before, _) = page.split_once(&format!("> {repository}</label>")).unwrap();
+        before.rsplit("value=\"").next().unwrap().split('"').next().unwrap().to_owned()
+    }
+
+    pub async fn ask_for_token(&mut self, scopes: &[&str], repositories: &[&str]) -> Visit {
+        let mut boxes = Vec::new();
+        for repository in repositories {
+            boxes.push(self.box_of(repository).await);
+        }
         let mut fields = vec![("name", "scripts"), ("days", "30")];
         fields.extend(scopes.iter().map(|scope| ("scope", *scope)));
-        fields.extend(repositories.iter().map(|name| ("repository", id(name))));
+        fields.extend(boxes.iter().map(|value| ("repository", value.as_str())));
         self.submit("/account/tokens", &fields).await
     }
 

@@ -6,6 +6,7 @@ use super::{LONG_AGO, Object};
 use crate::FakeGithub;
 use crate::accounts::{Account, Team};
 use crate::app::{APP_ID, APP_SLUG, app_permissions, bot};
+use crate::registration::EVENTS;
 
 impl FakeGithub {
     fn account_object(&self, collection: &str, account: &Account) -> Object {
@@ -69,7 +70,7 @@ impl FakeGithub {
             "single_file_name": null,
             "repository_selection": "all",
             "events": self.app_json()["events"],
-            "permissions": app_permissions(),
+            "permissions": self.accepted_permissions(),
             "suspended_by": is_suspended.then(|| self.user_json(owner)),
             "suspended_at": is_suspended.then_some(LONG_AGO),
         }))
@@ -84,7 +85,7 @@ impl FakeGithub {
                 "owner": self.user_json(&bot()),
                 "description": null,
                 "permissions": app_permissions(),
-                "events": ["issue_comment", "pull_request", "push"],
+                "events": EVENTS.map(|(event, _)| event),
             }))
             .all("name slug", APP_SLUG)
             .all("created_at updated_at", LONG_AGO)

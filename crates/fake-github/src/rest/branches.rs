@@ -69,7 +69,8 @@ pub(super) async fn rules(
     Query(paging): Query<Paging>,
     uri: Uri,
 ) -> Result<impl IntoResponse, Refusal> {
-    let required = caller.repository(&owner, &name, "metadata", Access::Read)?.requirements(&branch, Protection::Ruleset);
+    let required =
+        caller.repository(&owner, &name, "metadata", Access::Read)?.requirements(&branch, Protection::Ruleset);
     let (page, links) = paging.cut(&caller.github, &uri, &required);
     let rules = page.iter().map(|required| {
         let mut check = json!({ "context": required.check });
