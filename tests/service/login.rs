@@ -165,7 +165,11 @@ async fn two_installations_on_one_server_see_nothing_of_each_other() {
         let client = world.client.clone().with_token(browser.token(&["read", "dispatch"], &[name]).await.into());
         let head = client.runs().await.unwrap().remove(0).head;
         soon(repository.wait_for_check(head.as_str(), BRANCH, |check| check.conclusion.is_some())).await;
-        let query = lockstep_protocol::ToolchainQuery { repository: Some(name.into()), of: "main".into(), name: "default".into() };
+        let query = lockstep_protocol::ToolchainQuery {
+            repository: Some(name.into()),
+            of: "main".into(),
+            name: "default".into(),
+        };
         sides.push((name, browser, client.toolchain(&query).await.unwrap(), client));
     }
 

@@ -40,7 +40,13 @@ pub(crate) struct Registration {
 impl Default for Registration {
     fn default() -> Self {
         let events = EVENTS.iter().map(|(event, _)| (*event).to_owned()).collect();
-        Self { permissions: app_permissions(), events, owner: None, codes: BTreeSet::new(), unaccepted: BTreeSet::new() }
+        Self {
+            permissions: app_permissions(),
+            events,
+            owner: None,
+            codes: BTreeSet::new(),
+            unaccepted: BTreeSet::new(),
+        }
     }
 }
 

@@ -58,7 +58,7 @@ struct Site<'a> {
 impl Site<'_> {
     async fn examine(&self, repositories: &[Repository], checkup: &mut Checkup) {
         let all = repositories.iter().flat_map(|repository| policies(self.config, repository));
-        let teams = all.flat_map(|policy| policy.gatekeepers.iter().chain(policy.owners()));
+        let teams = all.flat_map(|policy| policy.gatekeepers.iter().chain(&policy.members).chain(policy.owners()));
         for (name, team) in teams.map(|team| (team.to_string(), team)).collect::<BTreeMap<_, _>>() {
             checkup.note(format!("team {name}"), self.read_team(team).await);
         }
@@ -73,7 +73,7 @@ impl Site<'_> {
     async fn read_team(&self, team: &Team) -> Result<&'static str> {
         ensure!(
             self.github.sees_team(self.installation, team).await?,
-            "the App can't see it, so its members can decide nothing; it has to be a team of the repository's \
+            "the App can't see it, so being in it counts for nothing; it has to be a team of the repository's \
              organisation, named by its slug, and the App needs members: read"
         );
         Ok("the App can see its members")
