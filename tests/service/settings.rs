@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::world::{Database, Ended, Process, World, assert_has, lockstep, open_directory, pool_token};
+use crate::world::{Browser, Database, Ended, Process, World, assert_has, lockstep, open_directory, pool_token};
 
 async fn start_with(command: &str, settings: &str) -> Ended {
     let directory = open_directory();
@@ -19,8 +19,26 @@ async fn a_wrong_setting_is_named() {
         ("server", "data = ".to_owned(), &["settings.toml is not valid TOML", "line 1"][..]),
         ("server", "secret = 'unclosed-hunter2".to_owned(), &["line 1"]),
         ("server", format!("{github}\npolicy = [{{ repository = 'llvm' }}]"), &["write it as \"intel/llvm\""]),
-        ("server", format!("{github}\nlisen = 'x'"), &["unknown field `lisen`"]),
-        ("server", format!("{github}\ntiming.lease = 'soon'"), &["timing.lease"]),
+        ("server", format!("{github}\nlisen = 'x'"), &["line 3: `lisen`: unknown field"]),
+        ("server", format!("{github}\n[pools]\n\ngpu = 'hunter2'"), &["line 5: `pools.gpu`: expected"]),
+        ("server", format!("{github}\n[limits]\nattempts = 'hunter2'"), &["line 4: `limits.attempts`: expected"]),
+        ("server", format!("{github}\n\n[pools.gpu]\nlabels = []"), &["line 4: `pools.gpu.token`: it is missing"]),
+        (
+            "server",
+            format!("\u{feff}{github}\r\n[[policy]]\r\nrepository = 'a/b'\r\n[[policy]]\r\nbranchs = []"),
+            &["line 6: `policy[1].branchs`: unknown field"],
+        ),
+        (
+            "server",
+            format!("{policy}\n{}", github.replace("app_id", "client_secret = 'hunter2', app_id")),
+            &["line 3: `github.client_id`: login needs both"],
+        ),
+        (
+            "worker",
+            "server = 'x'\ntoken = 'x'\ndata = 'x'\ndevices = [\n'/dev/null',\n'dri']".to_owned(),
+            &["line 6: `devices[1]`"],
+        ),
+        ("server", format!("{github}\ntiming.lease = 'soon'"), &["line 3: `timing.lease`: expected a duration"]),
         ("server", github.to_owned(), &["there is no [[policy]]"]),
         (
             "server",
@@ -30,10 +48,14 @@ async fn a_wrong_setting_is_named() {
         (
             "server",
             format!("{github}\n{policy}\npools.gpu = {{ labels = [], token = 'x' }}"),
-            &["pools.gpu.token has fewer"],
+            &["settings.toml, line 4: `pools.gpu.token`: it has fewer"],
         ),
-        ("server", format!("\u{feff}{github}\r\n{policy}\r\n"), &["cannot read the App's private key app.pem"]),
-        ("worker", "server = 'http://127.0.0.1:1'".to_owned(), &["`token` is not set", "LOCKSTEP_TOKEN"]),
+        (
+            "server",
+            format!("\u{feff}{github}\r\n{policy}\r\n"),
+            &["line 2: `github.private_key_file`: cannot read the App's private key app.pem"],
+        ),
+        ("worker", "server = 'http://127.0.0.1:1'".to_owned(), &["`token`: it is not set", "LOCKSTEP_TOKEN"]),
         ("worker", "server = 'ci'\ntoken = 'x'\ndata = 'data'".to_owned(), &["\"ci\" is not a server's address"]),
     ] {
         let ended = start_with(command, &settings).await;
@@ -67,7 +89,7 @@ async fn variables_go_over_the_file_and_a_wrong_token_is_refused() {
 }
 
 #[tokio::test]
-async fn the_example_server_starts_once_it_has_its_secrets() {
+async fn the_example_server_starts_once_it_has_its_secrets_and_needs_no_login() {
     let world = World::start(Database::Sqlite).await;
     let mut server = lockstep(&["server", "--config"]);
     server.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("config/server.toml"));
@@ -82,7 +104,10 @@ async fn the_example_server_starts_once_it_has_its_secrets() {
     }
     let server = Process::start("example", &mut server);
 
-    server.says("listening on").await;
+    let mut browser = Browser::new(server.says("listening on").await.rsplit(' ').next().unwrap());
+    let list = browser.get("/").await;
+    assert!(list.status == 200 && !list.text.contains("Log in"));
+    assert_has(&browser.get("/login").await.text, &["this server has no login"]);
     assert_eq!(server.stop().await.code, Some(0));
     world.finish().await;
 }

@@ -82,6 +82,9 @@ pub(crate) struct State {
     pub tokens: HashMap<String, Grant>,
     /// Installations, by their ids.
     pub suspended: std::collections::HashSet<u64>,
+    pub logins: crate::login::Logins,
+    pub registration: crate::registration::Registration,
+    pub requirements: Vec<crate::protection::Requirement>,
     pub meters: Meters,
     pub faults: Faults,
     pub deliveries: Deliveries,
@@ -128,6 +131,8 @@ impl FakeGithub {
             .nest(API_ROOT, rest::routes())
             .merge(git::http::routes())
             .merge(pages::routes())
+            .merge(crate::login::routes())
+            .merge(crate::registration::routes())
             .layer(middleware::map_request_with_state(Arc::downgrade(&shared), lend_handle));
         // This fails only for a connection that is already gone.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

@@ -4,6 +4,8 @@
 mod app;
 mod calls;
 pub mod events;
+mod login;
+mod setup;
 mod tokens;
 
 use std::collections::HashMap;
@@ -14,13 +16,16 @@ use anyhow::{Context, Result};
 use axum::http::{HeaderMap, Method, Request, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use lockstep_protocol::Secret;
-use octocrab::Octocrab;
+use lockstep_protocol::{Secret, WrongSetting};
+use octocrab::{DefaultOctocrabBuilderConfig, NoAuth, NoSvc, NotLayerReady, Octocrab, OctocrabBuilder};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use app::Installation;
 pub use calls::{Annotation, Button, Check, Membership, PostedCheck};
+pub use login::Login;
+pub use setup::{App, Grants, convert_manifest};
 
 use crate::GithubConfig;
 use crate::repositories::Repository;
@@ -86,6 +91,7 @@ impl GithubError {
 
 pub struct Github {
     app: Octocrab,
+    pub login: Option<Login>,
     /// Each client caches its installation's token.
     installations: Mutex<HashMap<i64, Octocrab>>,
     budgets: Mutex<HashMap<i64, Budget>>,
@@ -94,21 +100,14 @@ pub struct Github {
 impl Github {
     pub fn new(config: &GithubConfig) -> Result<Self> {
         let file = config.private_key_file.display();
+        let wrong = |problem: String| WrongSetting::new("github.private_key_file", problem);
         let key = std::fs::read(&config.private_key_file)
-            .with_context(|| format!("cannot read the App's private key {file}; check `github.private_key_file`"))?;
-        let builder = Octocrab::builder()
-            .set_connect_timeout(Some(TIMEOUT))
-            .set_read_timeout(Some(TIMEOUT))
-            .set_write_timeout(Some(TIMEOUT))
-            .base_uri(&config.api_url)
-            .map_err(|_| anyhow::anyhow!("github.api_url {:?} is not a URL", config.api_url))?
+            .map_err(|error| wrong(format!("cannot read the App's private key {file}: {error}")))?;
+        let builder = builder(&config.api_url)?
             .app_from_rsa_pem(config.app_id.into(), key)
-            .map_err(|_| anyhow::anyhow!("{file} is not an RSA key in PEM form; use the App's .pem file"))?;
-        Ok(Self {
-            app: builder.build().context("cannot set up the GitHub client")?,
-            installations: Mutex::default(),
-            budgets: Mutex::default(),
-        })
+            .map_err(|_| wrong(format!("{file} is not an RSA key in PEM form; use the App's .pem file")))?;
+        let app = builder.build().context("cannot set up the GitHub client")?;
+        Ok(Self { app, login: Login::new(config)?, installations: Mutex::default(), budgets: Mutex::default() })
     }
 
     /// The App's view of one repository.
@@ -129,6 +128,12 @@ impl Github {
 
 /// While little is left of an installation's hourly calls, when they are renewed.
 type Budget = Arc<Mutex<Option<Timestamp>>>;
+
+fn builder(url: &str) -> Result<OctocrabBuilder<NoSvc, DefaultOctocrabBuilderConfig, NoAuth, NotLayerReady>> {
+    let builder = Octocrab::builder().set_connect_timeout(Some(TIMEOUT));
+    let builder = builder.set_read_timeout(Some(TIMEOUT)).set_write_timeout(Some(TIMEOUT));
+    builder.base_uri(url).map_err(|_| anyhow::anyhow!("{url:?} is not a URL"))
+}
 
 pub struct Site {
     client: Octocrab,

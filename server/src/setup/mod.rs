@@ -1,0 +1,40 @@
+//! Registering the App, and checking an installation.
+
+mod app;
+mod doctor;
+mod pools;
+mod registration;
+mod repositories;
+
+pub use doctor::{Checkup, examine};
+pub(crate) use pools::note_worker;
+pub use registration::{Credentials, Manifest, Registration};
+
+/// The least that the App can work with.
+const PERMISSIONS: [(&str, &str); 7] = [
+    ("checks", "write"),
+    ("contents", "read"),
+    // For reactions to commands.
+    ("issues", "write"),
+    ("members", "read"),
+    ("merge_queues", "read"),
+    ("metadata", "read"),
+    ("pull_requests", "write"),
+];
+
+const EVENTS: [&str; 10] = [
+    "check_run",
+    "check_suite",
+    "issue_comment",
+    "member",
+    "membership",
+    "merge_group",
+    "pull_request",
+    "push",
+    "repository",
+    "team",
+];
+
+fn webhook_url(public_url: &str) -> String {
+    format!("{public_url}/webhooks/github")
+}
