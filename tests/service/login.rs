@@ -152,6 +152,23 @@ async fn github_is_asked_once_for_many_requests_and_its_silence_opens_nothing() 
 }
 
 #[tokio::test]
+async fn githubs_news_of_a_team_or_a_revoked_login_counts_at_once() {
+    let world = World::with(Database::Sqlite, "timing.rights = '1h'").await;
+    private_repository(&world, PRIVATE).await.grant_read_access("gatekeeper");
+    let (mut browser, mut other) = (world.log_in("gatekeeper").await, world.log_in("author").await);
+    assert_has(&browser.get("/account").await.text, &["<td>gatekeeper</td>"]);
+
+    world.github.remove_team_member("example", "gatekeepers", "gatekeeper").await;
+    soon(async { while browser.get("/account").await.text.contains("<td>gatekeeper</td>") {} }).await;
+    assert_has(&browser.get("/account").await.text, &["<td>reader</td>"]);
+    world.github.revoke_authorization("gatekeeper").await;
+    soon(async { while browser.get("/account").await.status != 401 {} }).await;
+
+    assert_eq!(other.get("/account").await.status, 200);
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn two_installations_on_one_server_see_nothing_of_each_other() {
     let policy = |owner| format!("{{ repository = '{owner}/*', gatekeepers = '{owner}/gatekeepers' }}");
     let mut world =

@@ -3,7 +3,7 @@
 use lockstep_fake_github::Change;
 
 use crate::world::samples::{WORKFLOW, note, suite, workflow};
-use crate::world::{Database, World, assert_has, blocking, jobs};
+use crate::world::{Database, GATE, World, assert_has, blocking, jobs, soon};
 
 const POLICY: &str = "policy = [
     { repository = 'example/*', branches = ['main'], gatekeepers = 'example/gatekeepers', required_jobs = ['e2e'] },
@@ -27,7 +27,11 @@ const WHEN_DUE: &str = "needs.detect.outputs.gpu || contains(github.event.pull_r
 async fn started(database: Database) -> World {
     let mut world = World::with(database, POLICY).await;
     world.add_worker("build", "").await;
-    world.commit(&[pipeline("e2e", WHEN_DUE)]).await;
+    let other = Change::file(
+        ".lockstep/workflows/other.yml",
+        "on: workflow_dispatch\njobs: { a: { runs-on: build, steps: [run: 'true'] } }",
+    );
+    world.commit(&[pipeline("e2e", WHEN_DUE), other]).await;
     world
 }
 
@@ -42,10 +46,7 @@ async fn a_required_job_that_the_base_would_skip_is_satisfied() {
 
     plain.label("gpu").await;
     world.catch_up(&plain).await;
-    crate::world::soon(
-        world.repository.wait_for_check(&plain.head(), crate::world::GATE, |gate| gate.title == "Passed: 2 jobs"),
-    )
-    .await;
+    soon(world.repository.wait_for_check(&plain.head(), GATE, |gate| gate.title == "Passed: 2 jobs")).await;
     world.finish().await;
 }
 

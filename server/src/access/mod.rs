@@ -11,9 +11,7 @@ use lockstep_store::Digest;
 
 pub use login::{callback_url, routes};
 pub use rights::{Rights, Role};
-#[expect(unused_imports, reason = "for the inbox")]
-pub use sessions::end_sessions_of;
-pub use sessions::{CSRF_FIELD, Session, Submission};
+pub use sessions::{CSRF_FIELD, Session, Submission, end_sessions_of};
 pub use viewer::Viewer;
 
 /// A GitHub account. Its login can change hands; its id can't.

@@ -55,7 +55,6 @@ impl Rights {
 
 impl Service {
     /// For when GitHub says that a team or a repository's collaborators have changed.
-    #[expect(dead_code, reason = "for the inbox")]
     pub fn forget_rights(&self) {
         self.rights.answers().clear();
     }

@@ -59,7 +59,6 @@ pub async fn find(service: &Service, secret: String) -> Result<Option<Session>> 
 }
 
 /// Logs someone out of every browser.
-#[expect(dead_code, reason = "for the inbox")]
 pub async fn end_sessions_of(service: &Service, login: &str) -> Result<()> {
     let mut write = service.database.write().await?;
     let delete =

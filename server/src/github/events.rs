@@ -9,12 +9,12 @@ use serde_json::Value;
 use crate::Origin;
 
 pub enum Event {
-    OfRepository(Envelope, Box<Kind>),
+    OfRepository(Box<Envelope>, Kind),
     OfApp(AppEvent),
 }
 
 pub enum Kind {
-    Pull(PullEvent),
+    Pull(Box<PullEvent>),
     Group(GroupEvent),
     Push(PushEvent),
     Comment(CommentEvent),
@@ -55,7 +55,7 @@ impl Event {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Self::OfRepository(Deserialize::deserialize(payload)?, kind.into())))
+        Ok(Some(Self::OfRepository(Deserialize::deserialize(payload)?, kind)))
     }
 
     pub fn is_used(name: &str) -> bool {

@@ -43,12 +43,16 @@ pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()>
         match Event::parse(&delivery.event, &delivery.payload.0)?.context("the event is of an unknown kind")? {
             Event::OfRepository(envelope, kind) => (envelope, kind),
             Event::OfApp(AppEvent::Installation) => return recovery::ask_for(service).await,
-            Event::OfApp(AppEvent::Rights | AppEvent::Revoked { .. }) => return Ok(()),
+            Event::OfApp(AppEvent::Rights) => {
+                service.forget_rights();
+                return Ok(());
+            }
+            Event::OfApp(AppEvent::Revoked { login }) => return crate::access::end_sessions_of(service, &login).await,
         };
     let dispatch =
         about(repositories::register(&service.database, &envelope.origin()).await?, login(envelope.sender.as_ref()))?;
-    match *kind {
-        Kind::Pull(event) => dispatch.pull(event).await,
+    match kind {
+        Kind::Pull(event) => dispatch.pull(*event).await,
         Kind::Group(event) => dispatch.group(event).await,
         Kind::Push(event) => dispatch.push(event).await,
         Kind::Comment(event) => dispatch.comment(event).await,

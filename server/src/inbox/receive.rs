@@ -8,7 +8,7 @@ use octocrab::models::webhook_events::verify_signature;
 use serde_json::Value;
 
 use crate::database::{Millis, Topic, pack};
-use crate::github::events::{Envelope, Event};
+use crate::github::events::Event;
 use crate::http::{HttpError, HttpResult, Routes, Shared};
 
 /// GitHub sends nothing larger.
@@ -37,7 +37,8 @@ async fn receive(State(service): Shared, headers: HeaderMap, body: Bytes) -> Htt
     let lane = match event {
         Event::OfApp(_) => 0,
         // Anyone can install a public App, but only the repositories in the config get to run code on its workers.
-        Event::OfRepository(Envelope { repository, .. }, _) => {
+        Event::OfRepository(envelope, _) => {
+            let repository = &envelope.repository;
             if !service.config.policy.iter().any(|policy| policy.covers(&repository.full_name)) {
                 let answer =
                     format!("Ignored: no [[policy]] in the server's config covers {}.\n", repository.full_name);
