@@ -54,7 +54,7 @@ impl Reference {
     }
 
     pub fn is_action_file(&self) -> bool {
-        matches!(self.path.rsplit('/').next(), Some("action.yml" | "action.yaml"))
+        matches!(self.path.to_lowercase().rsplit('/').next(), Some("action.yml" | "action.yaml"))
     }
 }
 

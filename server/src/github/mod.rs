@@ -5,6 +5,7 @@ mod app;
 mod calls;
 pub mod events;
 mod login;
+mod pull;
 mod setup;
 mod tokens;
 
