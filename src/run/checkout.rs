@@ -100,6 +100,7 @@ impl Checkout {
             author: user(),
             is_from_fork: false,
             unapproved: Vec::new(),
+            earlier: Default::default(),
             pairing: Default::default(),
         };
         self.request(Trigger::Pull(trigger), json!({ "action": "opened", "number": 1, "pull_request": pull }))

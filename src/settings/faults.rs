@@ -9,7 +9,10 @@ use toml::de::{DeTable, DeValue};
 /// Without the value that has the wrong form: it may be a secret in the wrong place.
 pub fn describe(error: ConfigError) -> anyhow::Error {
     let (table, message) = match error {
-        ConfigError::NotFound(key) => return WrongSetting::new(key, "it is missing").into(),
+        // The library leaves the dots out after an index.
+        ConfigError::NotFound(key) => {
+            return WrongSetting::new(key.replace(']', "].").replace("..", "."), "it is missing").into();
+        }
         ConfigError::Type { key, expected, .. } => (key, format!("expected {expected}")),
         ConfigError::At { key, error, .. } => (key, error.to_string()),
         other => (None, other.to_string()),

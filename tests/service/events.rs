@@ -1,6 +1,6 @@
 //! What happens to pull requests and installations, and what the server missed of it.
 
-use lockstep_fake_github::Change;
+use lockstep_fake_github::{Change, CheckRun};
 
 use crate::world::samples::{WORKFLOW, note, pull_workflow, workflow};
 use crate::world::{Database, GATE, World, assert_has, jobs, soon};
@@ -26,6 +26,44 @@ jobs: { a: { if: '!github.event.pull_request.draft', runs-on: build, steps: [run
     pull.set_draft(false).await;
 
     world.gate_turns(&pull, "failure").await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn what_a_label_asked_for_outlasts_an_approval_an_edit_and_another_label() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("build", "").await;
+    let file = |name: &str, action: &str, condition: &str, run: &str| {
+        let job = format!("{name}: {{ if: \"{condition}\", runs-on: build, steps: [run: '{run}'] }}");
+        Change::file(
+            format!(".lockstep/workflows/{name}.yml"),
+            format!("on: {{ pull_request: {{ types: [{action}] }} }}\njobs: {{ {job} }}"),
+        )
+    };
+    let gpu =
+        file("gpu", "labeled", "github.event.label.name == 'gpu'", &format!("cat {}/mended", world.shared.display()));
+    world.commit(&[gpu, file("title", "opened, edited", "true", "true")]).await;
+    let pull = world.open_by_outsider(&note("a kernel")).await;
+    let ends_with = async |run: usize, conclusion: &str| {
+        let is_its = |gate: &CheckRun| gate.conclusion.is_some() && gate.summary.contains(&format!("/runs/{run})"));
+        let gate = soon(world.repository.wait_for_check(&pull.head(), GATE, is_its)).await;
+        assert_eq!(gate.conclusion.as_deref(), Some(conclusion), "{}", gate.summary);
+        gate.summary
+    };
+
+    pull.label("gpu").await;
+    world.approve(&pull).await;
+    assert_has(&ends_with(3, "failure").await, &["`gpu`", "Fix what failed"]);
+    pull.describe("Better words").await;
+    assert_has(&ends_with(4, "failure").await, &["`gpu`", "has not passed on this commit"]);
+    pull.label("docs").await;
+    ends_with(5, "failure").await;
+
+    world.set_machine("mended", "");
+    pull.label("gpu").await;
+    ends_with(6, "success").await;
+    pull.describe("The last word").await;
+    ends_with(7, "success").await;
     world.finish().await;
 }
 

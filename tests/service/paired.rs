@@ -55,6 +55,24 @@ async fn a_pair_is_tested_together_and_held_until_the_dependency_has_merged(data
 }
 
 #[tokio::test]
+async fn a_dependency_that_is_merged_into_another_branch_is_not_taken_as_tested() {
+    let (world, loader) = with_a_loader(Database::Sqlite, Visibility::Public).await;
+    loader.commit("old", "A release", &note("old")).await.unwrap();
+    let (first, pull) = (fix(&loader, "author").await, world.open(&note("needs the fix")).await);
+    pull.describe(&format!("Depends on #7, and on {}", first.html_url())).await;
+    world.gate_turns(&pull, "action_required").await;
+
+    first.retarget("old").await.unwrap();
+    first.merge().await.unwrap();
+
+    assert_eq!(gate_says(&world, &pull, "has been merged").await.conclusion.as_deref(), Some("failure"));
+    let second = loader.open_pull("author", "main", "Again", &[Change::file("loader", "fixed here")]).await.unwrap();
+    pull.describe(&format!("Depends-On: {}, {}", first.html_url(), second.html_url())).await;
+    world.gate_turns(&pull, "action_required").await;
+    world.finish().await;
+}
+
+#[tokio::test]
 async fn a_pair_has_the_trust_of_its_less_trusted_half() {
     let (world, loader) = with_a_loader(Database::Sqlite, Visibility::Public).await;
     let (fix, pull) = (fix(&loader, "outsider").await, world.open(&note("a member's")).await);

@@ -89,8 +89,11 @@ async fn an_approval_never_covers_a_commit_that_its_writer_may_not_have_seen() {
     world.github.deliver(&late[0]).await.unwrap();
     assert_waits(&world, &pull).await;
 
-    for comment in ["/lockstep approve".to_owned(), format!("/lockstep approve {read}")] {
-        assert_has(&world.ask(&pull, "gatekeeper", &comment).await, &["has changed lately", &pull.head()[..16]]);
+    for named in ["", &read] {
+        assert_has(
+            &world.ask(&pull, "gatekeeper", &format!("/lockstep approve {named}")).await,
+            &["has changed lately", &pull.head()[..16]],
+        );
     }
     let last = pull.comments().last().unwrap().id;
     world.repository.press("gatekeeper", &button, "Approve").await.unwrap();
@@ -110,8 +113,20 @@ async fn trust_follows_the_person_who_pushed(database: Database) {
     let pull = world.repository.open_pull("colleague", "main", "From a fork", &note("own")).await.unwrap();
     world.gate(&pull, "success").await;
 
-    pull.push_as("outsider", "Slipped in", &note("not theirs")).await.unwrap();
-    assert_waits(&world, &pull).await;
+    let shared = world.open(&note("a member's")).await;
+    for pusher in ["outsider", "colleague"] {
+        shared.push_as(pusher, "On top", &note(pusher)).await.unwrap();
+        assert_waits(&world, &shared).await;
+    }
+
+    // Reopening one's own pull request is no push.
+    let reopened = world.open(&note("another member's")).await;
+    world.github.hold_webhooks();
+    reopened.push_as("outsider", "Unannounced", &note("unseen")).await.unwrap();
+    reopened.close().await.unwrap();
+    world.github.take_held_webhooks();
+    reopened.reopen().await.unwrap();
+    assert_waits(&world, &reopened).await;
 
     // A member's fix on top of what was approved needs no second approval.
     let outsiders = world.open_by_outsider(&note("theirs")).await;
@@ -124,6 +139,41 @@ async fn trust_follows_the_person_who_pushed(database: Database) {
     world.github.remove_team_member("example", "staff", "colleague").await;
     pull.push("After leaving", &note("own again")).await.unwrap();
     assert_waits(&world, &pull).await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn an_approval_that_names_another_commit_is_refused_however_it_is_typed() {
+    let world = with_a_job(Database::Sqlite, "timing.reading = '0s'").await;
+    let pull = world.open_by_outsider(&note("harmless")).await;
+    let (read, url) = (pull.head(), pull.html_url());
+    pull.push("Swap it", &note("harmful")).await.unwrap();
+    assert_waits(&world, &pull).await;
+
+    for named in [format!("{url}/commits/{read}"), format!("({})", &read[..7]), "1a2b3c".to_owned()] {
+        assert_has(&world.ask(&pull, "gatekeeper", &format!("/lockstep approve {named}")).await, &["another commit"]);
+    }
+    assert_has(&world.ask(&pull, "gatekeeper", "/lockstep approve\n/lockstep cancel").await, &["one command"]);
+
+    world.command(&pull, "gatekeeper", &format!("/lockstep approve {url}/commits/{}", pull.head())).await;
+    world.gate_turns(&pull, "success").await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn what_only_the_merge_queue_would_run_needs_approval_too() {
+    let world = with_a_job(Database::Sqlite, "").await;
+    world.commit(&[Change::file(WORKFLOW, format!("on: merge_group\njobs:{JOB}"))]).await;
+    let pull = world.open_by_outsider(&note("unread")).await;
+
+    let early = pull.enqueue(None).await.unwrap();
+    assert_has(&world.check(&early.head, GATE).await.summary, &["still waits for a gatekeeper's approval"]);
+    assert_eq!(jobs(&world.run(&early.head).await), [""; 0]);
+    early.dequeue().await.unwrap();
+
+    world.approve(&pull).await;
+    world.commit(&[Change::file("NEWS", "trunk has moved")]).await;
+    assert_eq!(world.check(&pull.enqueue(None).await.unwrap().head, GATE).await.title, "Passed: 1 job");
     world.finish().await;
 }
 

@@ -61,6 +61,11 @@ pub(crate) struct Trigger {
 }
 
 impl Workflow {
+    /// Whether that action on a pull request can start it.
+    pub fn listens_to(&self, action: &str) -> bool {
+        self.triggers.pull_request.as_ref().is_some_and(|trigger| trigger.admits_action(action))
+    }
+
     pub fn is_triggered_by(&self, event: &Event) -> bool {
         match *event {
             Event::PullRequest { action, base_branch, changed } => {

@@ -24,7 +24,9 @@ pub fn approve(runs: &[Run], plea: &Plea, named: &[String], reading_time: Durati
         let mut others = earlier.iter().flat_map(|run| run.about.unapproved.iter().chain([&run.about.head_sha]));
         others.any(|other| other.as_str().starts_with(digits) && !waiting.contains(other))
     };
-    let names = |digits: &String, commit: &Sha| commit.as_str().starts_with(digits) && !was_another(digits);
+    let names = |digits: &String, commit: &Sha| {
+        digits.len() >= MIN_DIGITS && commit.as_str().starts_with(digits) && !was_another(digits)
+    };
     let is_named =
         |commit: &Sha| plea.commit.as_ref() == Some(commit) || named.iter().any(|digits| names(digits, commit));
 

@@ -49,24 +49,27 @@ pub enum Target {
     Pool(String, Period),
 }
 
-/// The first command that stands at the start of a line. One that is quoted, fenced or hidden is only talked about.
+/// The command that stands at the start of a line. One that is quoted, fenced or hidden is only talked about.
 pub fn read_command(comment: &str) -> Option<Command> {
     let comment = comment.trim_start_matches('\u{feff}');
-    let mut depth = 0_usize;
+    let (mut depth, mut starts_line, mut commands) = (0_usize, false, Vec::new());
     for (event, span) in Parser::new(comment).into_offset_iter() {
+        if matches!(event, Event::Text(_)) && starts_line && depth == 1 {
+            commands.extend(comment[span.start..].lines().next().and_then(read_line));
+        }
+        starts_line =
+            matches!(event, Event::Start(Tag::Paragraph | Tag::Heading { .. }) | Event::SoftBreak | Event::HardBreak);
         match event {
-            Event::Start(Tag::Paragraph) | Event::Start(Tag::Heading { .. }) if depth == 0 => {
-                if let Some(command) = comment[span].lines().find_map(read_line) {
-                    return Some(command);
-                }
-                depth += 1;
-            }
             Event::Start(_) => depth += 1,
             Event::End(_) => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
-    None
+    if commands.len() > 1 {
+        let verb = Verb::Malformed("None of these was done. Write one command in each comment.".to_owned());
+        return Some(Command { verb, reason: String::new() });
+    }
+    commands.pop()
 }
 
 fn read_line(line: &str) -> Option<Command> {
@@ -75,9 +78,14 @@ fn read_line(line: &str) -> Option<Command> {
     let (verb, rest) = words.split_first().unwrap_or((&"", &[]));
     let understood = match keyword(verb).as_str() {
         "approve" => {
-            let digits = |word: &&str| word.trim_matches(['`', ',', '.', ':']).to_lowercase();
-            let is_commit = |word: &String| word.len() >= MIN_DIGITS && word.chars().all(|c| c.is_ascii_hexdigit());
-            Ok((Verb::Approve(rest.iter().map(digits).filter(is_commit).collect()), rest))
+            // Whatever may be meant as a commit, also at the end of a URL. One that isn't the head gets it refused.
+            let ends = rest.iter().filter_map(|word| word.trim_end_matches('/').rsplit('/').next());
+            let pieces = ends.flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric()));
+            let is_commit = |word: &&str| {
+                let is_no_word = word.len() >= MIN_DIGITS || (word.len() >= 4 && word.contains(char::is_numeric));
+                is_no_word && word.chars().all(|c| c.is_ascii_hexdigit())
+            };
+            Ok((Verb::Approve(pieces.filter(is_commit).map(str::to_lowercase).collect()), rest))
         }
         "retry" => Ok((Verb::Again(Again::Failed), rest)),
         "rerun" | "re-run" => Ok((Verb::Again(Again::All), rest)),
@@ -177,6 +185,7 @@ mod tests {
             "<!--\n/lockstep override hidden\n-->",
             "Use /lockstep override for that",
             "`/lockstep override in code`",
+            "``\n/lockstep override in code\n``",
             "/lockstepper override",
         ] {
             assert_eq!(read_command(comment), None, "{comment:?}");

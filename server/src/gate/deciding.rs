@@ -87,11 +87,7 @@ async fn standing(judge: &Judge<'_>, plea: &Plea, pull: &Pull) -> Result<Result<
         Verb::Help => return Ok(Ok(standing)),
         _ if !pull.is_open() => return Ok(Err(Refusal::Closed)),
         Verb::Repeat { .. } | Verb::Again(_) | Verb::Refresh | Verb::Cancel => {
-            let mut may = judge.is_member(&plea.actor).await?;
-            if let Some(team) = policy.gatekeepers.as_ref().filter(|_| !may) {
-                may = membership(team).await? == Membership::Active;
-            }
-            return Ok(if may { Ok(standing) } else { Err(Refusal::NoWriteAccess) });
+            return Ok(if judge.is_member(&plea.actor).await? { Ok(standing) } else { Err(Refusal::NoWriteAccess) });
         }
         Verb::Approve(_) | Verb::Override | Verb::Revoke(_) | Verb::Waive(_) => {}
     }

@@ -50,8 +50,8 @@ impl fmt::Display for Refusal {
             Self::NothingToApprove => write!(out, "Nothing here waits for approval."),
             Self::NameTheCommit(command) => write!(
                 out,
-                "This pull request has changed lately, and that may not be what you read. Look at its newest commit, \
-                 then comment {command}."
+                "What waits may not be what you read: you named another commit, or its head or base has changed lately. \
+                 Look at it again, then comment {command}."
             ),
             Self::Outdated(head) => {
                 write!(out, "The pull request has moved on to `{}` since. Look again, and repeat it.", head.short())
@@ -104,7 +104,7 @@ impl fmt::Display for Refusal {
             ),
             Self::NothingToRevoke(None) => write!(out, "No override or waiver stands for this pull request alone."),
             Self::NothingToRevoke(Some(id)) => {
-                write!(out, "Decision {id} is not an override or a waiver that stands here.")
+                write!(out, "Decision {id} is not an override or a waiver that stands here; only those can be revoked.")
             }
             Self::NoSuch(kind, known) => write!(out, "Name one {kind} of these: {}.", listed(known, ", ")),
             Self::DateOutOfRange => write!(out, "A waiver has to end in the future, and within a year."),

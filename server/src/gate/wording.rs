@@ -77,16 +77,27 @@ impl Verdict<'_> {
             return run.cancelled.clone();
         }
         let mut sentences = Vec::new();
+        if !run.about.unapproved.is_empty() && run.retired_at.is_some() {
+            return Some("It was never approved, and its pull request has closed or moved on.".to_owned());
+        }
         if !run.about.unapproved.is_empty() {
+            let what = match &run.about.unapproved[..] {
+                [only] if *only == run.about.head_sha => "this",
+                all if all.contains(&run.about.head_sha) => "this, with a pull request that it depends on,",
+                _ => "a pull request that this one depends on",
+            };
             let who =
                 policy.gatekeepers.as_ref().map_or("the policy's `gatekeepers`".to_owned(), |team| format!("`{team}`"));
             sentences.push(format!(
-                "Nothing has run, because this is not known to be a member's code. Once they have read it, a member of \
+                "Nothing has run, because {what} is not known to be a member's code. Once they have read it, a member of \
                  {who} can press Approve, or comment {}. That covers no later push.",
                 approve_command(&run.about.unapproved)
             ));
         }
-        if !self.blocking_jobs.is_empty() || !run.about.problems.is_empty() {
+        if !run.about.problems.is_empty() {
+            sentences.push("Mend the set-up error below. A push, or `/lockstep refresh`, starts a new run.".to_owned());
+        }
+        if self.blocking_jobs.iter().any(|job| !job.is_stand_in()) {
             sentences.push(
                 "Fix what failed, and push again. `/lockstep retry` runs the failed jobs again as they are.".to_owned(),
             );

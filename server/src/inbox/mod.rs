@@ -1,6 +1,7 @@
 //! Webhooks: verified, stored and answered at once, then processed in each repository's order.
 
 mod clicks;
+mod depends_on;
 mod dispatch;
 mod pairing;
 mod pulls;

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use lockstep_protocol::Dependency;
-use pulldown_cmark::{Event, Parser, Tag};
 use serde::Deserialize;
 
+use super::depends_on::{Mention, mentions};
 use crate::github::GithubError;
 use crate::github::events::Pull;
 use crate::planner::Pairing;
@@ -27,7 +27,9 @@ pub(super) async fn resolve(judge: &Judge<'_>, root: &Pull) -> Result<(Pairing, 
         repositories::all(&mut *judge.service.database.read().await?).await?
     };
     while let Some((written, mut path)) = pending.pop() {
-        let found = match locate(judge, &known, &written) {
+        let found = match locate(judge, &known, &written.address) {
+            Ok((repository, _)) if written.is_prose && repository.id == judge.repository.id => continue,
+            Err(_) if written.is_prose => continue,
             Ok((repository, number)) => read(judge, repository, number).await?.map(|pull| (repository, pull)),
             Err(problem) => Err(problem),
         };
@@ -36,17 +38,15 @@ pub(super) async fn resolve(judge: &Judge<'_>, root: &Pull) -> Result<(Pairing, 
             Err(problem) => return Ok((Pairing { problem: Some(problem), ..pairing }, open)),
         };
         let own = name(repository, pull.number);
-        let earlier = pairing.dependencies.iter().find(|other| other.repository == repository.name);
+        let mut earlier = pairing.dependencies.iter().filter(|other| other.repository == repository.name);
+        let is_taken = repository.id == judge.repository.id || earlier.clone().any(|other| !other.merged);
         if pull.is_open() && path.contains(&own) {
             let cycle = format!("{} depends on {own}", path.join(" depends on "));
             pairing.problem = Some(format!("{cycle}. None of them could merge first; take one Depends-On out."));
-        } else if earlier.is_some_and(|earlier| earlier.pull == pull.number) {
+        } else if earlier.any(|earlier| earlier.pull == pull.number) {
             continue;
-        } else if earlier.is_some()
-            || repository.id == judge.repository.id
-            || pairing.dependencies.len() == MAX_DEPENDENCIES
-        {
-            let rule = format!("one pull request of each other repository, and {MAX_DEPENDENCIES} at most");
+        } else if (is_taken && pull.is_open()) || pairing.dependencies.len() == MAX_DEPENDENCIES {
+            let rule = format!("one open pull request of each other repository, and {MAX_DEPENDENCIES} at most");
             pairing.problem = Some(format!("It can't be tested with {own}: Depends-On takes {rule}."));
         } else {
             pairing.dependencies.push(Dependency {
@@ -78,10 +78,12 @@ fn locate<'a>(judge: &Judge, known: &'a [Repository], written: &str) -> Result<(
         let path = written.get(host.len()..).filter(|_| written[..host.len()].eq_ignore_ascii_case(&host))?;
         path.split_once("/pull/").and_then(|(name, rest)| Some((name, rest.split(['/', '#', '?']).next()?)))
     };
-    let parts =
-        in_url().or_else(|| written.split_once('#')).and_then(|(name, number)| Some((name, number.parse().ok()?)));
-    let (name, number) =
-        parts.ok_or_else(|| format!("Depends-On has {written:?}; give the address of a pull request at {host}."))?;
+    let parts = in_url()
+        .or_else(|| written.split_once('#').filter(|(name, _)| name.contains('/')))
+        .and_then(|(name, number)| Some((name, number.parse().ok()?)));
+    let (name, number) = parts.ok_or_else(|| {
+        format!("Depends-On has {written:?}; give the address of a pull request of another repository at {host}.")
+    })?;
     let may_see = |other: &Repository| {
         !other.private
             || other.id == judge.repository.id
@@ -105,19 +107,6 @@ async fn read(judge: &Judge<'_>, repository: &Repository, number: i64) -> Result
     }
 }
 
-/// A line that is quoted, fenced or hidden, as in a template, is only talk.
-fn wanted_by(pull: &Pull) -> Vec<String> {
-    let mut text = pull.body.clone().unwrap_or_default();
-    let is_talk = |(event, _): &(Event, _)| {
-        matches!(event, Event::Start(Tag::BlockQuote(_) | Tag::CodeBlock(_) | Tag::HtmlBlock))
-    };
-    for (_, span) in Parser::new(pull.body.as_deref().unwrap_or_default()).into_offset_iter().filter(is_talk) {
-        text.replace_range(span.clone(), &"\n".repeat(span.len()));
-    }
-    let address = |line: &str| {
-        let (key, value) = line.trim_start_matches([' ', '\t', '-', '*', '\u{feff}']).split_once(':')?;
-        let address = value.split_whitespace().next().filter(|_| key.eq_ignore_ascii_case("depends-on"))?;
-        Some(address.trim_matches(['<', '>', '.', ',']).chars().take(300).collect())
-    };
-    text.lines().filter_map(address).take(2 * MAX_DEPENDENCIES).collect()
+fn wanted_by(pull: &Pull) -> Vec<Mention> {
+    mentions(pull.body.as_deref().unwrap_or_default())
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::dispatch::Dispatch;
 use super::{pairing, remind};
 use crate::github::events::{Pull, PullEvent, login};
-use crate::planner::{self, CATCHING_UP, PullTrigger, Trigger};
+use crate::planner::{self, CATCHING_UP, Earlier, PullTrigger, Trigger};
 use crate::runs;
 use crate::trust::{self, Judge};
 
@@ -54,14 +54,12 @@ impl Dispatch<'_> {
         let (mut trusted, mut unapproved, mut is_from_fork) = (true, Vec::new(), false);
         for (of, part) in [(repository, &pull)].into_iter().chain(others.iter().map(|(of, other)| (of, other))) {
             is_from_fork |= part.is_from_fork();
+            let waits = self.delivery.tries < TRIES_FOR_LAG && judge.awaits_push(of, part).await?;
+            ensure!(!waits, "no webhook has said yet who pushed {}, or the commit before it", part.head.sha.short());
             if !judge.trusts(of, part).await? {
                 trusted = false;
                 let is_cleared = judge.has_cleared(&judge.approved_on(&pull).await?, of, part).await?;
-                if !is_cleared {
-                    let waits = self.delivery.tries < TRIES_FOR_LAG && judge.awaits_push(of, part).await?;
-                    ensure!(!waits, "no webhook has said yet who pushed {}", part.head.sha.short());
-                    unapproved.push(part.head.sha.clone());
-                }
+                unapproved.extend((!is_cleared).then(|| part.head.sha.clone()));
             }
         }
 
@@ -71,6 +69,11 @@ impl Dispatch<'_> {
             }),
             _ => self.delivery.payload.0.clone(),
         };
+        let earlier = self.earlier_runs(&pull).await?;
+        // An approval or a refresh runs what the last event asked for.
+        if let Some(last) = earlier.events.last().filter(|_| action == CATCHING_UP) {
+            last.apply_to(&mut payload);
+        }
         payload["pull_request"] = current;
         let trigger = PullTrigger {
             number: pull.number,
@@ -84,9 +87,20 @@ impl Dispatch<'_> {
             is_from_fork,
             unapproved,
             pairing,
+            earlier: earlier.into(),
         };
         let actor = if action == CATCHING_UP { trigger.author.clone() } else { self.sender.clone() };
         let request = self.request(Trigger::Pull(trigger), payload).await?;
         self.plan(&planner::RunRequest { trusted, rerun: anew, actor, ..request }).await
+    }
+
+    async fn earlier_runs(&self, pull: &Pull) -> Result<Earlier> {
+        let connection = &mut *self.service.database.read().await?;
+        match runs::latest_of_pull(connection, self.repository.id, pull.number).await? {
+            Some(run) if run.about.head_sha == pull.head.sha && run.about.branch == pull.base.branch => {
+                Earlier::up_to(connection, &run).await
+            }
+            _ => Ok(Earlier::default()),
+        }
     }
 }

@@ -22,6 +22,7 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
     let baselines = findings::baselines_of(connection, run.id).await?;
     let blames = triage::blames_of(connection, run.id).await?;
     let verdict = facts.verdict();
+    let is_shared = runs.iter().any(|other| other.retired_at.is_none() && other.about.pull != run.about.pull);
     // What is posted is the stored answer, which `worst` chose by. If the facts are newer, so is the outbox's row.
     let conclusion = run.conclusion.map(|conclusion| match conclusion {
         Conclusion::Success => "success",
@@ -36,7 +37,7 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
         status: if conclusion.is_some() { "completed" } else { "in_progress" },
         conclusion,
         title: verdict.headline(),
-        summary: summary(service, &verdict, policy, &baselines, &blames),
+        summary: summary(service, &verdict, policy, (&baselines, &blames), is_shared),
         annotations: Vec::new(),
         buttons: buttons(&verdict),
         news: Some(format!("{} {} {}", run.id, verdict.headline(), verdict.excused.len())),
@@ -92,15 +93,21 @@ fn worst(runs: &[Run]) -> Option<&Run> {
         .or(runs.first())
 }
 
-fn summary(service: &Service, verdict: &Verdict, policy: &Policy, baselines: &[Baseline], blames: &[Blame]) -> String {
+fn summary(
+    service: &Service,
+    verdict: &Verdict,
+    policy: &Policy,
+    (baselines, blames): (&[Baseline], &[Blame]),
+    is_shared: bool,
+) -> String {
     let about = &verdict.facts.run.about;
     let mut document = Document::new(&service.public_url);
     document.paragraph(&format!("**{}**", verdict.headline()));
     if let Some(advice) = verdict.advice(policy) {
         document.paragraph(&advice);
     }
-    if let Some(pull) = about.pull.filter(|_| verdict.conclusion != Some(Conclusion::Success)) {
-        document.paragraph(&format!("This is the answer for pull request #{pull}."));
+    if let Some(pull) = about.pull.filter(|_| is_shared && verdict.conclusion != Some(Conclusion::Success)) {
+        document.paragraph(&format!("This commit heads several pull requests, which share one gate. This is the answer for pull request #{pull}: act there, or close it."));
     }
 
     if verdict.blocking.iter().any(|finding| finding.triage.is_some()) && about.event == EventKind::PullRequest {
@@ -131,7 +138,7 @@ fn summary(service: &Service, verdict: &Verdict, policy: &Policy, baselines: &[B
 
     if let (Some(base), Some(commit), EventKind::PullRequest) = (&about.base_sha, &about.commit_sha, about.event) {
         let (head, base, commit, branch) = (about.head_sha.short(), base.short(), commit.short(), code(&about.branch));
-        document.paragraph(&format!("Every job tests `{commit}`, the merge of `{head}` into {branch} at `{base}`."));
+        document.paragraph(&format!("The run is of `{commit}`, the merge of `{head}` into {branch} at `{base}`."));
         document.paragraph(&match verdict
             .facts
             .findings

@@ -17,7 +17,7 @@ pub fn never_ran(list: &NeverRan) -> Markup {
 pub fn approvals(runs: &[RunSummary]) -> Markup {
     html! {
         h1 { "Waiting for approval" }
-        @if runs.is_empty() { p { "No pull request is." } } @else {
+        @if runs.is_empty() { p { "No pull request waits for approval." } } @else {
             table {
                 thead { tr { th { "Pull request" } th { "Commit" } th { "Author" } th { "Has waited" } } }
                 tbody {

@@ -27,7 +27,7 @@ pub fn render(run: &RunDetail) -> Markup {
             dt { "Head" } dd { code { (summary.head) } }
             @if let Some(base) = &summary.base { dt { "Base" } dd { code { (base) } } }
             @if let Some(commit) = summary.commit.as_ref().filter(|commit| **commit != summary.head) {
-                dt { "Tested merge" } dd { code { (commit) } }
+                dt { "Merge commit" } dd { code { (commit) } }
             }
             @for other in &run.dependencies {
                 dt { "Depends on" }

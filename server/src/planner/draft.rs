@@ -1,8 +1,8 @@
 //! Works out what a run is to be, before the write that stores it.
 
 use anyhow::Result;
-use lockstep_protocol::{Finding, Pin};
-use lockstep_workflow::Workflow;
+use lockstep_protocol::{EventKind, Finding, Pin};
+use lockstep_workflow::{Event, Workflow};
 use serde_json::{Value, json};
 
 use super::files::Files;
@@ -13,7 +13,7 @@ use crate::abi::{self, HeaderCheck};
 use crate::database::Json;
 use crate::pins::Fetcher;
 use crate::repositories::Repository;
-use crate::runs::About;
+use crate::runs::{self, About};
 use crate::{Policy, Service, findings};
 
 pub struct Draft<'a> {
@@ -68,7 +68,8 @@ pub async fn draft<'a>(
             Err(conflict) => draft.about.problems.0.push(conflict),
         },
     }
-    let is_unpaired = !draft.about.problems.is_empty();
+    draft.about.problems.0.extend(held_back(service, repository, &draft.about).await?);
+    let is_held = !draft.about.problems.is_empty();
     if files.roots.is_empty() && !is_of_branch {
         let (place, remedy) = (policy.workflow_directory(), "Add one, or set `workflows` in the server's policy");
         draft.about.problems.0.push(format!("There is no workflow in {place}/, so nothing was tested. {remedy}."));
@@ -118,13 +119,28 @@ pub async fn draft<'a>(
     draft.about.commit_sha = Some(commit);
     draft.about.problems.0.extend(selection.problems);
     draft.about.warnings.0.extend(selection.warnings);
-    // With nothing to run, there is nothing to approve.
-    let has_jobs = !(selection.workflows.is_empty() && draft.header_checks.is_empty());
-    if is_unpaired || (has_jobs && !unapproved.is_empty()) {
-        draft.about.unapproved.0 = if is_unpaired { Vec::new() } else { unapproved.to_vec() };
+    // With nothing to run, here or in the merge queue, there is nothing to approve.
+    let queued = Event::MergeGroup { base_branch: &draft.about.branch };
+    let mut all = files.roots.iter().filter_map(|root| files.library.get(root).ok());
+    let has_jobs = !(selection.workflows.is_empty() && draft.header_checks.is_empty())
+        || all.any(|it| it.is_triggered_by(&queued));
+    if is_held || (has_jobs && !unapproved.is_empty()) {
+        draft.about.unapproved.0 = if is_held { Vec::new() } else { unapproved.to_vec() };
         return Ok(Some(Draft { header_checks: Vec::new(), ..draft }));
     }
     Ok(Some(Draft { pipeline: selection.pipeline, workflows: selection.workflows, pins: files.pins(), ..draft }))
+}
+
+/// Why a merge group may not run. GitHub queues a pull request with such a gate only if its rules are bypassed.
+async fn held_back(service: &Service, repository: &Repository, about: &About) -> Result<Option<String>> {
+    let (EventKind::MergeGroup, Some(pull)) = (about.event, about.pull) else { return Ok(None) };
+    let own = runs::latest_of_pull(&mut *service.database.read().await?, repository.id, pull).await?;
+    let awaited = match own.map(|run| run.about) {
+        Some(own) if !own.unapproved.is_empty() => "a gatekeeper's approval",
+        Some(own) if !own.pairing.is_settled() => "the pull requests that it depends on",
+        _ => return Ok(None),
+    };
+    Ok(Some(format!("Pull request #{pull} still waits for {awaited}. Queue it again once its own gate has passed.")))
 }
 
 fn dispatch_inputs(

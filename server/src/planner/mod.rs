@@ -4,6 +4,7 @@
 mod clock;
 mod contexts;
 mod draft;
+mod earlier;
 mod files;
 mod paired;
 mod pipeline;
@@ -17,6 +18,7 @@ use lockstep_protocol::{RunId, Sha};
 use lockstep_workflow::Scope;
 
 pub use clock::keep_time;
+pub use earlier::Earlier;
 pub use paired::Pairing;
 pub use pipeline::Pipeline;
 pub use request::{CATCHING_UP, Cause, GroupTrigger, PullTrigger, Refusal, RunRequest, Trigger};
@@ -134,8 +136,11 @@ async fn store(service: &Service, repository: &Repository, request: &RunRequest,
     {
         run.set_title(&mut write, title.trim().chars().take(256).collect()).await?;
     }
-    let is_from_fork = matches!(&request.trigger, Trigger::Pull(pull) if pull.is_from_fork);
-    Pipeline { contexts, is_from_fork, ..draft.pipeline }.insert(&mut write, run.id).await?;
+    let (is_from_fork, earlier) = match &request.trigger {
+        Trigger::Pull(pull) => (pull.is_from_fork, (*pull.earlier).clone()),
+        _ => Default::default(),
+    };
+    Pipeline { contexts, is_from_fork, earlier, ..draft.pipeline }.insert(&mut write, run.id).await?;
     for pin in &draft.pins {
         pins::insert(&mut write, run.id, pin).await?;
     }

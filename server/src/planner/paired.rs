@@ -26,7 +26,12 @@ impl Pairing {
     /// Whether a run with this one has tested what `now` asks for.
     pub(super) fn has_tested(&self, now: &Self) -> bool {
         let heads = |pairing: &Self| {
-            Vec::from_iter(pairing.dependencies.iter().map(|it| (it.repository.clone(), it.pull, it.head.clone())))
+            Vec::from_iter(
+                pairing
+                    .dependencies
+                    .iter()
+                    .map(|it| (it.repository.clone(), it.pull, it.branch.clone(), it.head.clone())),
+            )
         };
         self.problem == now.problem && heads(self) == heads(now)
     }

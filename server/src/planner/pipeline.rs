@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::Files;
 use super::required::Requirements;
-use super::{CATCHING_UP, Cause, Trigger};
+use super::{CATCHING_UP, Cause, Earlier, Trigger};
 use crate::database::{Connection, Packed, Write, pack};
 
 /// A run is moved on at each of its jobs' ends, inside the database's one write, and most runs have the same workflows.
@@ -26,6 +26,7 @@ pub struct Pipeline {
     pub(super) texts: Vec<(Reference, String)>,
     pub contexts: Contexts,
     pub is_from_fork: bool,
+    pub earlier: Earlier,
     pub requirements: Option<Box<Requirements>>,
 }
 
@@ -139,7 +140,13 @@ fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<
                 action => &[action, "synchronize", "opened"],
             };
             let (base_branch, changed) = (&pull.base_branch, changed.unwrap_or_default());
-            actions.iter().map(|action| Event::PullRequest { action, base_branch, changed }).collect()
+            let earlier = pull.earlier.events.iter().map(|event| event.action.as_str());
+            actions
+                .iter()
+                .copied()
+                .chain(earlier)
+                .map(|action| Event::PullRequest { action, base_branch, changed })
+                .collect()
         }
     }
 }

@@ -4,7 +4,7 @@ use lockstep_protocol::{EventKind, Secret, Sha};
 use lockstep_workflow::Cron;
 use serde_json::{Map, Value};
 
-use super::Pairing;
+use super::{Earlier, Pairing};
 use crate::Origin;
 use crate::database::Json;
 use crate::runs::About;
@@ -79,6 +79,7 @@ pub struct PullTrigger {
     /// The commits of outsiders among those that no gatekeeper has approved.
     pub unapproved: Vec<Sha>,
     pub pairing: Pairing,
+    pub earlier: Box<Earlier>,
 }
 
 /// What the merge queue wants tested: a PR's merge, on top of those ahead of it.

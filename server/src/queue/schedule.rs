@@ -211,7 +211,9 @@ pub(super) async fn requeue(write: &mut Write, config: &Config, run: &LockedRun,
         (false, _) => return job.enqueue(write, run, &pools).await,
         (true, true) => no_pool(config, &job.terms.labels),
         (true, false) => {
-            format!("This is an outsider's commit, and no pool that fits is open to `outsiders`: {fitting}.")
+            format!(
+                "This is an outsider's commit, and no pool that fits is open to outsiders: {fitting}. A member can take it over in a pull request of their own."
+            )
         }
     };
     job.end(write, run, Outcome::new(JobConclusion::Failure, message)).await

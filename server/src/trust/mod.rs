@@ -21,10 +21,8 @@ const MAX_PUSHES_ON_TOP: usize = 50;
 
 pub async fn record_push(service: &Service, repository: &Repository, event: &PullEvent, sender: &str) -> Result<()> {
     let pull = &event.pull_request;
-    // Whoever reopens another's pull request has not vouched for what was pushed while it was closed.
-    let is_push = matches!(event.action.as_str(), "opened" | "synchronize")
-        || (event.action == "reopened" && sender == login(pull.user.as_ref()));
-    if !is_push {
+    // Whoever reopens a pull request has not thereby pushed its head.
+    if !matches!(event.action.as_str(), "opened" | "synchronize") {
         return Ok(());
     }
     let mut write = service.database.write().await?;
@@ -49,7 +47,7 @@ pub struct Judge<'a> {
 impl Judge<'_> {
     pub async fn is_member(&self, login: &str) -> Result<bool> {
         let mut is_member = self.site.may_write(login).await?;
-        for team in &self.policy.members {
+        for team in self.policy.members.iter().chain(&self.policy.gatekeepers) {
             is_member = is_member || self.site.membership(team, login).await? == Membership::Active;
         }
         Ok(is_member)
@@ -61,16 +59,33 @@ impl Judge<'_> {
         if pull.has_lost_fork() || !self.is_member(author).await? {
             return Ok(false);
         }
-        match self.push_of(of, pull, &pull.head.sha).await? {
-            Some((pusher, _)) => Ok(pusher == author || self.is_member(&pusher).await?),
-            // Only those with write access can push to the repository's own branches.
-            None => Ok(of.id == self.repository.id && !pull.is_from_fork()),
+        if self.is_own_branch(of, pull) {
+            return Ok(true);
         }
+        // A push on top of an outsider's, such as "Update branch", vouches for nothing.
+        let select = sqlx::query_scalar("SELECT DISTINCT pusher FROM pushes WHERE repository_id = $1 AND pull = $2");
+        let pushers: Vec<String> =
+            select.bind(of.id).bind(pull.number).fetch_all(&mut *self.service.database.read().await?).await?;
+        for pusher in pushers.iter().filter(|pusher| *pusher != author) {
+            if !self.is_member(pusher).await? {
+                return Ok(false);
+            }
+        }
+        Ok(self.push_of(of, pull, &pull.head.sha).await?.is_some())
     }
 
-    /// Whether the head would be trusted if its push's webhook, which may be on its way, named a member.
+    /// Only those with write access can push there.
+    fn is_own_branch(&self, of: &Repository, pull: &Pull) -> bool {
+        of.id == self.repository.id && !pull.is_from_fork()
+    }
+
+    /// Whether its trust turns on the webhook of its last push or the one before, which may be on its way.
     pub async fn awaits_push(&self, of: &Repository, pull: &Pull) -> Result<bool> {
-        let is_unknown = !pull.has_lost_fork() && self.push_of(of, pull, &pull.head.sha).await?.is_none();
+        let is_unknown = match self.push_of(of, pull, &pull.head.sha).await? {
+            _ if pull.has_lost_fork() || self.is_own_branch(of, pull) => false,
+            Some((_, Some(before))) => self.push_of(of, pull, &before).await?.is_none(),
+            push => push.is_none(),
+        };
         Ok(is_unknown && self.is_member(login(pull.user.as_ref())).await?)
     }
 
