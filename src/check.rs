@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use lockstep_workflow::{Diagnostic, Library, Reference, Severity};
+use rayon::prelude::*;
 
 use crate::Answer;
 
@@ -21,6 +22,8 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<Answer> {
+    // A few files take less time than threads take to start, so this one works too, and does not only wait.
+    rayon::ThreadPoolBuilder::new().use_current_thread().build_global().context("cannot start threads")?;
     let here = std::env::current_dir().context("cannot tell the current directory")?;
     let mut out = BufWriter::new(std::io::stdout().lock());
     let (mut files, mut unread) = (Vec::new(), HashMap::<PathBuf, Vec<_>>::new());
@@ -37,9 +40,9 @@ pub fn main(arguments: &Arguments) -> Result<Answer> {
     let libraries = ManuallyDrop::new(HashMap::<_, _>::from_iter(libraries));
 
     let (mut shown, mut invalid) = (HashSet::new(), 0);
-    for (file, absolute, root, reference) in files {
-        let library = &libraries[&root];
-        let diagnostics = library.diagnostics(&reference);
+    let found: Vec<_> =
+        files.par_iter().map(|(_, _, root, reference)| libraries[root].diagnostics(reference)).collect();
+    for ((file, absolute, root, _), diagnostics) in files.into_iter().zip(found) {
         invalid += usize::from(diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error));
         for diagnostic in diagnostics {
             let place = root.join(&diagnostic.path);
