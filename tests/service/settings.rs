@@ -22,7 +22,11 @@ async fn a_wrong_setting_is_named() {
         ("server", format!("{github}\nlisen = 'x'"), &["line 3: `lisen`: unknown field"]),
         ("server", format!("{github}\n[pools]\n\ngpu = 'hunter2'"), &["line 5: `pools.gpu`: expected"]),
         ("server", format!("{github}\n[limits]\nattempts = 'hunter2'"), &["line 4: `limits.attempts`: expected"]),
-        ("server", format!("{github}\n[[policy]]\nbranches = []"), &["`policy[0].repository`: it is missing"]),
+        (
+            "server",
+            format!("{github}\n[[policy]]\n[[policy.surfaces]]"),
+            &["`policy[0].surfaces[0].name`: it is missing"],
+        ),
         ("server", format!("{github}\n\n[pools.gpu]\nlabels = []"), &["line 4: `pools.gpu.token`: it is missing"]),
         (
             "server",
