@@ -38,6 +38,11 @@ pub struct Repository {
 }
 
 impl Repository {
+    /// `time` is GitHub's, which it rounds down to the second.
+    pub fn was_first_seen_after(&self, time: jiff::Timestamp) -> bool {
+        Millis::from(time).plus(std::time::Duration::from_secs(1)) < self.first_seen_at
+    }
+
     /// GitHub's own id for it, or else 0.
     pub fn github_id(&self) -> i64 {
         self.key.strip_prefix("github:").and_then(|id| id.parse().ok()).unwrap_or_default()

@@ -152,7 +152,7 @@ async fn what_was_left_to_say_is_said_when_a_suspension_ends(database: Database)
 
     world.repository.set_suspended(true).await;
     drop(waiting);
-    world.server.says("suspended").await;
+    world.server.says("a job ended").await;
     world.repository.set_suspended(false).await;
 
     world.gate(&pull, "success").await;

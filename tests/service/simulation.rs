@@ -16,7 +16,6 @@ const ROUNDS: usize = 7;
 
 struct History {
     pull: Pull,
-    is_by_member: bool,
     /// The commits that may run, by the rules in `docs/security.md`.
     allowed: HashSet<String>,
     /// Each commit that a member pushed, and the head before it.
@@ -31,7 +30,7 @@ impl History {
             (if is_by_member { "author" } else { "outsider" }, note(&dice.random::<u64>().to_string()));
         let pull = world.repository.open_pull(author, "main", "A change", &change).await.unwrap();
         let allowed = HashSet::from_iter(is_by_member.then(|| pull.head()));
-        Self { heads: vec![pull.head()], pull, is_by_member, allowed, on_top: Vec::new() }
+        Self { heads: vec![pull.head()], pull, allowed, on_top: Vec::new() }
     }
 
     async fn step(&mut self, world: &World, dice: &mut StdRng) {
@@ -63,8 +62,7 @@ impl History {
     }
 
     fn may_run(&self, head: &str) -> bool {
-        let builds_on =
-            |(pushed, before): &(String, String)| pushed == head && (self.is_by_member || self.may_run(before));
+        let builds_on = |(pushed, before): &(String, String)| pushed == head && self.may_run(before);
         self.allowed.contains(head) || self.on_top.iter().any(builds_on)
     }
 }

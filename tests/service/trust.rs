@@ -127,6 +127,8 @@ async fn trust_follows_the_person_who_pushed(database: Database) {
     world.github.take_held_webhooks();
     reopened.reopen().await.unwrap();
     assert_waits(&world, &reopened).await;
+    reopened.push("On top of what nobody announced", &note("still unseen")).await.unwrap();
+    assert_waits(&world, &reopened).await;
 
     // A member's fix on top of what was approved needs no second approval.
     let outsiders = world.open_by_outsider(&note("theirs")).await;

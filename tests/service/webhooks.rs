@@ -4,7 +4,7 @@ use hmac::{Hmac, Mac};
 use lockstep_fake_github::{Fault, Visibility, WebhookFormat};
 
 use crate::world::samples::{note, pull_workflow, workflow};
-use crate::world::{Database, World, assert_has, http, soon};
+use crate::world::{Database, GATE, World, assert_has, http, soon};
 
 /// Ends at once, with no worker.
 const JOB: &str = " { a: { if: 'false', runs-on: build, steps: [run: 'true'] } }";
@@ -46,6 +46,20 @@ async fn a_bad_delivery_is_answered_with_its_cause_and_does_not_spoil_a_good_one
     push["a_large_new_field"] = "x".repeat(5 << 20).into();
     assert_eq!(post(&world, "push", Some(&secret), push.to_string().into()).await, (202, "Stored.\n".to_owned()));
     world.trunk_passes(&commit).await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn news_of_an_installation_makes_the_server_look_at_its_repositories_at_once() {
+    let world = World::start(Database::Sqlite).await;
+    world.commit(&[pull_workflow(JOB)]).await;
+    world.github.hold_webhooks();
+    let unannounced = world.open(&note("opened before the App was let in")).await;
+
+    let (secret, body) = (world.github.app().webhook_secret, r#"{ "action": "added" }"#);
+    assert_eq!(post(&world, "installation_repositories", Some(&secret), body.into()).await.0, 202);
+
+    world.check(&unannounced.head(), GATE).await;
     world.finish().await;
 }
 

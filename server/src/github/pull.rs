@@ -10,6 +10,7 @@ use super::events::User;
 pub struct Pull {
     pub number: i64,
     pub body: Option<String>,
+    pub created_at: Timestamp,
     pub updated_at: Timestamp,
     state: String,
     pub title: String,

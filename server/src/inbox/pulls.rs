@@ -55,7 +55,7 @@ impl Dispatch<'_> {
         for (of, part) in [(repository, &pull)].into_iter().chain(others.iter().map(|(of, other)| (of, other))) {
             is_from_fork |= part.is_from_fork();
             let waits = self.delivery.tries < TRIES_FOR_LAG && judge.awaits_push(of, part).await?;
-            ensure!(!waits, "no webhook has said yet who pushed {}, or the commit before it", part.head.sha.short());
+            ensure!(!waits, "no webhook has said yet who pushed {}, or a commit before it", part.head.sha.short());
             if !judge.trusts(of, part).await? {
                 trusted = false;
                 let is_cleared = judge.has_cleared(&judge.approved_on(&pull).await?, of, part).await?;

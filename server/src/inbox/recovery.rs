@@ -121,7 +121,7 @@ async fn reconcile_pulls(service: &Service, github: &Github, repository: &Reposi
             Some(run) => run.tests(&pull.head.sha, &pull.base.branch) && run.about.pairing.is_settled(),
             // Or a new server would build every pull request that has ever been left open.
             None => {
-                Millis::from(pull.updated_at).plus(Duration::from_secs(1)) < repository.first_seen_at
+                repository.was_first_seen_after(pull.updated_at)
                     || service.config.policy_for(&repository.name, &pull.base.branch).is_none()
             }
         };

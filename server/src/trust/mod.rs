@@ -63,15 +63,27 @@ impl Judge<'_> {
             return Ok(true);
         }
         // A push on top of an outsider's, such as "Update branch", vouches for nothing.
-        let select = sqlx::query_scalar("SELECT DISTINCT pusher FROM pushes WHERE repository_id = $1 AND pull = $2");
-        let pushers: Vec<String> =
-            select.bind(of.id).bind(pull.number).fetch_all(&mut *self.service.database.read().await?).await?;
+        let Some(pushers) = self.all_pushers(of, pull).await? else { return Ok(false) };
         for pusher in pushers.iter().filter(|pusher| *pusher != author) {
             if !self.is_member(pusher).await? {
                 return Ok(false);
             }
         }
-        Ok(self.push_of(of, pull, &pull.head.sha).await?.is_some())
+        Ok(true)
+    }
+
+    /// There are none unless every push has been announced.
+    async fn all_pushers(&self, of: &Repository, pull: &Pull) -> Result<Option<HashSet<String>>> {
+        let select =
+            sqlx::query_as("SELECT head_sha, pusher, before_sha FROM pushes WHERE repository_id = $1 AND pull = $2");
+        let pushes: Vec<(Sha, String, Option<Sha>)> =
+            select.bind(of.id).bind(pull.number).fetch_all(&mut *self.service.database.read().await?).await?;
+        let known = HashSet::<_>::from_iter(pushes.iter().map(|(head, ..)| head));
+        let gaps = pushes.iter().filter_map(|(.., before)| before.as_ref()).filter(|before| !known.contains(before));
+        // The first push that the server saw of an older pull request can't have a known one before it.
+        let is_whole =
+            known.contains(&pull.head.sha) && gaps.count() <= usize::from(of.was_first_seen_after(pull.created_at));
+        Ok(is_whole.then(|| pushes.into_iter().map(|(_, pusher, _)| pusher).collect()))
     }
 
     /// Only those with write access can push there.
@@ -79,13 +91,10 @@ impl Judge<'_> {
         of.id == self.repository.id && !pull.is_from_fork()
     }
 
-    /// Whether its trust turns on the webhook of its last push or the one before, which may be on its way.
+    /// Whether its trust turns on a push's webhook, which may be on its way.
     pub async fn awaits_push(&self, of: &Repository, pull: &Pull) -> Result<bool> {
-        let is_unknown = match self.push_of(of, pull, &pull.head.sha).await? {
-            _ if pull.has_lost_fork() || self.is_own_branch(of, pull) => false,
-            Some((_, Some(before))) => self.push_of(of, pull, &before).await?.is_none(),
-            push => push.is_none(),
-        };
+        let is_unknown =
+            !pull.has_lost_fork() && !self.is_own_branch(of, pull) && self.all_pushers(of, pull).await?.is_none();
         Ok(is_unknown && self.is_member(login(pull.user.as_ref())).await?)
     }
 
