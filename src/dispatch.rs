@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use lockstep_protocol::Dispatch;
 
 use crate::Answer;
-use crate::remote::{self, Remote, TOKEN};
+use crate::remote::Remote;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,16 +36,9 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub async fn main(Arguments { workflow, git_ref, inputs, remote, json }: Arguments) -> Result<Answer> {
-    ensure!(
-        remote::token().is_some(),
-        "set {TOKEN} to a token with the scope `dispatch`, from {}/account",
-        remote.server
-    );
-    let client = remote.client()?;
-    let dispatch =
-        Dispatch { repository: remote.repository, workflow, git_ref, inputs: inputs.given.into_iter().collect() };
-    let started = client.dispatch(&dispatch).await;
-    let started = started.with_context(|| format!("cannot start {} on {}", dispatch.workflow, remote.server))?;
+    let (remote, inputs) = (remote.connect()?, inputs.given.into_iter().collect());
+    let dispatch = Dispatch { repository: remote.repository(), workflow, git_ref, inputs };
+    let started = remote.ask(&dispatch).await.with_context(|| format!("cannot start {}", dispatch.workflow))?;
     writeln!(std::io::stdout(), "{}", if json { serde_json::to_string(&started)? } else { started.url })?;
     Ok(Answer::Good)
 }

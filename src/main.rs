@@ -1,6 +1,7 @@
 //! The `lockstep` command line. Data goes to standard output; progress and logs go to standard error.
 
 mod abi;
+mod ask;
 mod check;
 mod demo;
 mod dispatch;
@@ -9,6 +10,8 @@ mod embedded;
 mod eval;
 mod follow;
 mod init;
+mod login;
+mod output;
 mod remote;
 mod run;
 mod server;
@@ -20,7 +23,8 @@ mod worker;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use ask::{Asking, audit, bisect, branches, decide, features, logs, pools, runs, tests};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -49,6 +53,46 @@ enum Command {
     Worker(settings::Source),
     /// Run this repository's HEAD here, with the service's own code
     Run(run::Arguments),
+    /// Keep an API token for a server, from a prompt or standard input
+    Login(login::Arguments),
+    /// Forget that token
+    Logout(login::Arguments),
+    /// Search a server's runs, or show one
+    Runs(Asking<runs::Runs>),
+    /// Search its jobs
+    Jobs(Asking<runs::Jobs>),
+    /// Print a job's log
+    Logs(logs::Arguments),
+    /// Search test results, or list the flakiest, the slowest and those that never run
+    Tests(Asking<tests::Tests>),
+    /// Show features side by side, or when they appeared and vanished
+    Features(Asking<features::Features>),
+    /// List a branch's commits, with how their jobs ended
+    Commits(Asking<branches::Commits>),
+    /// Print a branch's newest commit that is green, with nothing excused
+    Green(Asking<branches::Green>),
+    /// Compare two commits or tags: tests, features, ABI changes and overrides
+    Compare(Asking<branches::Compare>),
+    /// Find the commit that broke a test, from stored toolchains and with no rebuild
+    Bisect(Asking<bisect::Bisect>),
+    /// List the pull requests that wait for a gatekeeper
+    Inbox(Asking<decide::Inbox>),
+    /// Let an outsider's commit run
+    Approve(Asking<decide::Approve>),
+    /// Accept the findings that block a run
+    Override(Asking<decide::Override>),
+    /// Excuse a job for one commit, or a test or pool until a date
+    Waive(Asking<decide::Waive>),
+    /// Take back an override or a waiver
+    Revoke(Asking<decide::Revoke>),
+    /// Run a run's failed jobs again
+    Retry(Asking<decide::Retry>),
+    /// Stop a run
+    Cancel(Asking<decide::Cancel>),
+    /// List what people have decided
+    Audit(Asking<audit::Audit>),
+    /// Show pools, workers and queues; pause, drain and release them
+    Pools(Asking<pools::Pools>),
     /// Start a workflow on a server, for a branch or tag
     Dispatch(dispatch::Arguments),
     /// Work with the toolchains that a server keeps
@@ -61,6 +105,8 @@ enum Command {
     Check(check::Arguments),
     /// Print the value of a workflow expression as JSON
     Eval(eval::Arguments),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 /// What a command that could do its work has found.
@@ -89,6 +135,13 @@ fn main() -> ExitCode {
     match answer {
         Ok(Answer::Good) => ExitCode::SUCCESS,
         Ok(Answer::Bad) => ExitCode::from(1),
+        // Whoever was reading, such as `head`, has had enough.
+        Err(error)
+            if error.downcast_ref().is_some_and(|it: &std::io::Error| it.kind() == std::io::ErrorKind::BrokenPipe)
+                && error.chain().count() == 1 =>
+        {
+            ExitCode::from(2)
+        }
         Err(error) => {
             eprintln!("lockstep: {error:#}");
             ExitCode::from(2)
@@ -105,6 +158,31 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Init(arguments) => block_on("error", init::main(arguments)),
         Command::Doctor(arguments) => block_on("error", doctor::main(arguments)),
         Command::Run(arguments) => block_on("error", run::main(arguments)),
+        Command::Login(arguments) => block_on("error", login::log_in(arguments)),
+        Command::Logout(arguments) => login::log_out(arguments),
+        Command::Logs(arguments) => block_on("error", logs::main(arguments)),
+        Command::Runs(asking) => asking.main(),
+        Command::Jobs(asking) => asking.main(),
+        Command::Tests(asking) => asking.main(),
+        Command::Features(asking) => asking.main(),
+        Command::Commits(asking) => asking.main(),
+        Command::Green(asking) => asking.main(),
+        Command::Compare(asking) => asking.main(),
+        Command::Bisect(asking) => asking.main(),
+        Command::Inbox(asking) => asking.main(),
+        Command::Approve(asking) => asking.main(),
+        Command::Override(asking) => asking.main(),
+        Command::Waive(asking) => asking.main(),
+        Command::Revoke(asking) => asking.main(),
+        Command::Retry(asking) => asking.main(),
+        Command::Cancel(asking) => asking.main(),
+        Command::Audit(asking) => asking.main(),
+        Command::Pools(asking) => asking.main(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "lockstep", &mut script);
+            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script).map(|()| Answer::Good)?)
+        }
         Command::Dispatch(arguments) => block_on("error", dispatch::main(arguments)),
         Command::Toolchain(command) => block_on("error", toolchain::main(command)),
         Command::Server(source) => block_on("info,sqlx=warn", server::main(source)),

@@ -39,13 +39,9 @@ pub struct Fetch {
 }
 
 pub async fn main(Command::Fetch(fetch): Command) -> Result<Answer> {
-    let client = fetch.remote.client()?;
-    let query =
-        ToolchainQuery { repository: fetch.remote.repository.clone(), of: fetch.of.clone(), name: fetch.name.clone() };
-    let stored = client
-        .toolchain(&query)
-        .await
-        .with_context(|| format!("cannot get a toolchain from {}", fetch.remote.server))?;
+    let remote = fetch.remote.connect()?;
+    let query = ToolchainQuery { repository: remote.repository(), of: fetch.of.clone(), name: fetch.name.clone() };
+    let stored = remote.ask(&query).await?;
     let Content::Toolchain(layout) = stored.publication.content.clone() else {
         bail!("{} is not a toolchain", fetch.name)
     };
@@ -57,7 +53,7 @@ pub async fn main(Command::Fetch(fetch): Command) -> Result<Answer> {
         .join("toolchains")
         .join([&run.repository, &fetch.of, &fetch.name].map(|part| directory_name(part)).join("/"));
     let stop = signals::stop_token()?;
-    stop.run_until_cancelled(install(&client, &stored, &data, &root, fetch.cache_size))
+    stop.run_until_cancelled(install(&remote.client, &stored, &data, &root, fetch.cache_size))
         .await
         .context("it was interrupted")??;
     if let Some(at) = &layout.at {

@@ -4,6 +4,9 @@
 
 mod abi;
 mod access;
+mod audit;
+mod bisect;
+mod commits;
 mod config;
 mod credentials;
 mod database;
@@ -20,6 +23,7 @@ mod pages;
 mod pins;
 mod planner;
 mod policy;
+mod pools;
 mod queue;
 mod repositories;
 mod runs;

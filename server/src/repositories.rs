@@ -69,10 +69,7 @@ impl Repository {
 
 /// Adds the repository, or brings its name, visibility and installation up to date.
 pub async fn register(database: &Database, origin: &Origin) -> Result<Repository> {
-    let known: Option<Repository> = sqlx::query_as("SELECT * FROM repositories WHERE origin = $1")
-        .bind(&origin.key)
-        .fetch_optional(&mut *database.read().await?)
-        .await?;
+    let known = find(&mut *database.read().await?, origin).await?;
     let is_current = |known: &Repository| {
         (&known.name, &known.default_branch, known.private, known.installation)
             == (&origin.name, &origin.default_branch, origin.private, origin.installation)
@@ -101,12 +98,22 @@ pub async fn register(database: &Database, origin: &Origin) -> Result<Repository
     Ok(repository)
 }
 
+pub async fn find(connection: &mut Connection, origin: &Origin) -> Result<Option<Repository>> {
+    let select = sqlx::query_as("SELECT * FROM repositories WHERE origin = $1");
+    Ok(select.bind(&origin.key).fetch_optional(connection).await?)
+}
+
 pub async fn get(connection: &mut Connection, id: RepositoryId) -> Result<Repository> {
     Ok(sqlx::query_as("SELECT * FROM repositories WHERE id = $1").bind(id).fetch_one(connection).await?)
 }
 
 pub async fn all(connection: &mut Connection) -> Result<Vec<Repository>> {
     Ok(sqlx::query_as("SELECT * FROM repositories ORDER BY name").fetch_all(connection).await?)
+}
+
+/// Those on which the App is installed now.
+pub async fn attached(connection: &mut Connection) -> Result<Vec<Repository>> {
+    Ok(sqlx::query_as("SELECT * FROM repositories WHERE detached = 0 ORDER BY name").fetch_all(connection).await?)
 }
 
 /// The repository of that name or, without one, the only one.

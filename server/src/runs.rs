@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use lockstep_protocol::{Conclusion, EventKind, RepositoryId, RunId, Sha};
+use lockstep_protocol::{Conclusion, EventKind, RepositoryId, RunId, Sha, Wait};
 
 use crate::abi::Release;
 use crate::database::{Connection, Flag, Json, Millis, Write, plain};
@@ -22,6 +22,8 @@ pub struct Run {
     pub conclusion: Option<Conclusion>,
     #[sqlx(try_from = "Flag")]
     pub excused: bool,
+    pub waits_for: Option<Wait>,
+    pub waiting_since: Option<Millis>,
     pub created_at: Millis,
     pub ended_at: Option<Millis>,
 }
@@ -148,17 +150,23 @@ impl LockedRun {
         conclusion: Option<Conclusion>,
         excused: bool,
         good_until: Option<Timestamp>,
+        waits_for: Option<Wait>,
     ) -> Result<()> {
         let ended_at = conclusion.map(|_| self.ended_at.unwrap_or_else(Millis::now));
         let review_at = good_until.filter(|_| self.retired_at.is_none()).map(Millis::from);
-        let update =
-            sqlx::query("UPDATE runs SET conclusion = $2, ended_at = $3, excused = $4, review_at = $5 WHERE id = $1");
+        let waiting_since = waits_for.map(|_| self.waiting_since.unwrap_or_else(Millis::now));
+        let update = sqlx::query(
+            "UPDATE runs SET conclusion = $2, ended_at = $3, excused = $4, review_at = $5, waits_for = $6,
+               waiting_since = $7 WHERE id = $1",
+        );
         update
             .bind(self.id)
             .bind(conclusion)
             .bind(ended_at)
             .bind(Flag::from(excused))
             .bind(review_at)
+            .bind(waits_for)
+            .bind(waiting_since)
             .execute(&mut **write)
             .await?;
         Ok(())

@@ -21,7 +21,7 @@ use crate::github::Github;
 use crate::planner::{self, RunRequest};
 use crate::repositories::{self, Origin, Repository};
 use crate::runs::{self, Run};
-use crate::{Config, Policy, credentials, http, inbox, outbox, queue, trees};
+use crate::{Config, Policy, credentials, history, http, inbox, outbox, queue, trees};
 
 pub(crate) struct Service {
     pub config: Config,
@@ -95,7 +95,8 @@ impl Server {
         background.spawn(queue::usher(service.clone()));
         background.spawn(planner::keep_time(service.clone()));
         background.spawn(credentials::revoke_tokens(service.clone()));
-        let chores = futures_util::future::join3(
+        let chores = futures_util::future::join4(
+            history::prune(service.clone()),
             queue::reap(service.clone()),
             trees::collect(service.clone()),
             inbox::recover(service.clone()),

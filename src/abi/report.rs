@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lockstep_abi::Verdict;
 use lockstep_protocol::{AbiQuery, AbiReport, ReportedChange};
 
 use crate::Answer;
+use crate::output::printable;
 use crate::remote::Remote;
 
 #[derive(clap::Args)]
@@ -23,9 +24,8 @@ pub struct Arguments {
 }
 
 pub async fn main(Arguments { from, to, remote, json }: Arguments) -> Result<Answer> {
-    let query = AbiQuery { repository: remote.repository.clone(), from, to };
-    let report = remote.client()?.abi_report(&query).await;
-    let report = report.with_context(|| format!("cannot get a report from {}", remote.server))?;
+    let remote = remote.connect()?;
+    let report = remote.ask(&AbiQuery { repository: remote.repository(), from, to }).await?;
     let text = if json { serde_json::to_string_pretty(&report)? } else { render(&report) };
     writeln!(std::io::stdout(), "{text}")?;
     Ok((report.unchecked.is_empty() && !report.changes.iter().any(is_unaccepted_break)).into())
@@ -60,5 +60,5 @@ fn render(report: &AbiReport) -> String {
     let breaking = report.changes.iter().filter(|entry| entry.change.verdict == Verdict::Breaking).count();
     let (from, to, all) = (report.from.short(), report.to.short(), report.changes.len());
     lines.push(format!("{from}..{to}: commits {}, changes {all}, breaking {breaking}", report.commits));
-    lines.iter().map(|line| line.replace(char::is_control, " ")).collect::<Vec<_>>().join("\n")
+    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use lockstep_fake_github::{CheckRun, FakeGithub, Membership, Options, Repository, Visibility};
+use lockstep_fake_github::{CheckRun, FakeGithub, Membership, Options, Pull, Repository, Visibility};
 use lockstep_protocol::{Client, Conclusion, Secret};
 use lockstep_server::{Config, GithubConfig, Policy, Pool, Server};
 use lockstep_worker::Mount;
@@ -16,7 +16,7 @@ use lockstep_worker::Mount;
 use crate::embedded::Embedded;
 use crate::follow::{Show, follow};
 use crate::{Answer, signals};
-use sample::Sample;
+use sample::{Happening, Sample};
 
 const TEAM: &str = "gatekeepers";
 
@@ -83,7 +83,16 @@ fn install_app(github: &FakeGithub, sample: &Sample, scratch: &Path) -> Result<C
         client_secret: Some(app.client_secret.into()),
     });
     let pool = |(name, labels): (&String, &Vec<String>)| {
-        (name.clone(), Pool { labels: labels.clone(), token: Secret::random(), persistent: false, outsiders: true })
+        (
+            name.clone(),
+            Pool {
+                labels: labels.clone(),
+                token: Secret::random(),
+                persistent: false,
+                outsiders: true,
+                operators: None,
+            },
+        )
     };
     config.pools = sample.pools.iter().map(pool).collect();
     config.policy = vec![Policy {
@@ -113,7 +122,7 @@ impl Demo<'_> {
             self.repository.commit("main", "Add the project", &self.sample.changes(Path::new("repository"))?).await?;
         let mut all_as_expected = self.watch(&trunk, "lockstep / branch", Conclusion::Success).await?.1;
 
-        let mut waiting = Vec::new();
+        let (mut pulls, mut waiting) = (Vec::new(), Vec::new());
         for wanted in &self.sample.pulls {
             eprintln!("\nOpening the pull request \"{}\".", wanted.title);
             let pull = self
@@ -125,12 +134,17 @@ impl Demo<'_> {
             writeln!(out, "#{} {conclusion:<15} {}", pull.number(), wanted.title)?;
             all_as_expected &= is_as_expected;
             if conclusion == Conclusion::ActionRequired.to_string() {
-                waiting.push(pull);
+                waiting.push(pull.clone());
             }
+            pulls.push(pull);
+        }
+        for (happening, number) in self.sample.history.iter().zip(1..).filter(|_| !once) {
+            eprintln!("\nAdding history, {number} of {}.", self.sample.history.len());
+            all_as_expected &= self.happen(happening, &mut pulls).await?;
         }
         for pull in waiting.iter().filter(|_| !once) {
             let (number, url) = (pull.number(), pull.html_url());
-            writeln!(out, "\n#{number} waits for an override. Comment as `gatekeeper` at {url}, or run:")?;
+            writeln!(out, "\n#{number} waits for an override. Give it in the dashboard's inbox, comment as `gatekeeper` at {url}, or run:")?;
             writeln!(
                 out,
                 "  curl -d user=gatekeeper -d 'body=/lockstep override This break is intended' {url}/comments"
@@ -140,6 +154,35 @@ impl Demo<'_> {
             writeln!(out, "\nDashboard: {} (log in there as `author` or `gatekeeper`)", self.server.url())?;
         }
         Ok(all_as_expected.into())
+    }
+
+    /// Says whether it ended as expected.
+    async fn happen(&self, happening: &Happening, pulls: &mut Vec<Pull>) -> Result<bool> {
+        let Happening { title, files, expect, .. } = happening;
+        if let Some(author) = &happening.by {
+            let pull = self.repository.open_pull(author, "main", title, &self.sample.changes(files)?).await?;
+            let is_as_expected = self.watch(&pull.head(), "lockstep / gate", *expect).await?.1;
+            let next_week = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(7 * 24)).strftime("%Y-%m-%d");
+            for comment in &happening.comments {
+                let comment = pull.comment("gatekeeper", &comment.replace("{next week}", &next_week.to_string())).await?;
+                pull.wait_for_reply(comment).await;
+            }
+            pulls.push(pull);
+            return Ok(is_as_expected);
+        }
+        let commit = match happening.merge {
+            Some(number) => pulls.get(number.wrapping_sub(1)).context("the sample merges a pull request that it lacks")?.merge().await?,
+            None => self.repository.commit("main", title, &self.sample.changes(files)?).await?,
+        };
+        let is_as_expected = self.watch(&commit, "lockstep / branch", *expect).await?.1;
+        if let Some(tag) = &happening.tag {
+            let mut changes = self.server.changes();
+            self.repository.tag(tag, &commit).await?;
+            while !self.client.runs().await?.iter().any(|run| run.branch == *tag && run.conclusion.is_some()) {
+                changes.changed().await?;
+            }
+        }
+        Ok(is_as_expected)
     }
 
     /// Follows a commit's run until GitHub has its check, and says whether that ended as expected.

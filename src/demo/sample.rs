@@ -21,6 +21,8 @@ pub struct Sample {
     env: BTreeMap<String, String>,
     pub pools: BTreeMap<String, Vec<String>>,
     pub pulls: Vec<SamplePull>,
+    #[serde(default)]
+    pub history: Vec<Happening>,
     #[serde(skip)]
     directory: PathBuf,
 }
@@ -31,6 +33,23 @@ pub struct SamplePull {
     pub title: String,
     pub files: PathBuf,
     pub expect: Conclusion,
+}
+
+/// A push to trunk, a pull request `by` someone, or the `merge` of an earlier one.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Happening {
+    #[serde(default)]
+    pub title: String,
+    #[serde(default)]
+    pub files: PathBuf,
+    pub by: Option<String>,
+    pub merge: Option<usize>,
+    pub tag: Option<String>,
+    pub expect: Conclusion,
+    /// The gatekeeper's, once the gate has ended.
+    #[serde(default)]
+    pub comments: Vec<String>,
 }
 
 impl Sample {

@@ -82,7 +82,13 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
     }];
     config.pools = BTreeMap::from([(
         "local".to_owned(),
-        Pool { labels: vec!["*".to_owned()], token: Secret::random(), persistent: true, outsiders: false },
+        Pool {
+            labels: vec!["*".to_owned()],
+            token: Secret::random(),
+            persistent: true,
+            outsiders: false,
+            operators: None,
+        },
     )]);
     config.secrets = BTreeMap::from([("local".to_owned(), secrets(&arguments.secrets)?)]);
     let slots = std::thread::available_parallelism()?;

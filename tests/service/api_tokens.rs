@@ -46,7 +46,7 @@ async fn a_token_has_no_more_rights_than_its_owner_has_now() {
     let mut browser = world.log_in("member").await;
     let client = world.client.clone().with_token(browser.token(&["read", "dispatch"], &[PRIVATE]).await.into());
     let start = serde_json::from_value(json!({ "workflow": "ci", "ref": "main" })).unwrap();
-    let refusal = async || client.dispatch(&start).await.unwrap_err().to_string();
+    let refusal = async || client.ask(&start).await.unwrap_err().to_string();
     assert_has(&refusal().await, &["lacks `workflow_dispatch`"]);
 
     private.grant_read_access("member");

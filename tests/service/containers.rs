@@ -91,7 +91,7 @@ async fn a_toolchain_leads_the_images_own_lists_and_the_job_works_as_any_other()
         &log,
         &[&format!("1234 in /__w/runtime/runtime: {lists} option kept\n"), "config: []", "from node", "has no git"],
     );
-    let record = world.client.environment(job(&world.run(&trunk).await, "e2e").tests[0].id).await.unwrap();
+    let record = world.environment(job(&world.run(&trunk).await, "e2e").tests[0].id).await;
     assert_has(&record.image, &["localhost/plain:1@sha256:"]);
     world.finish().await;
 }
@@ -147,7 +147,7 @@ async fn a_tag_is_resolved_once_a_run_and_the_next_run_shows_that_it_has_moved()
     let again = serde_json::from_str(r#"{ "workflow": "ci", "ref": "main" }"#).unwrap();
     world.repository.grant_write_access("release");
     let token = world.log_in("release").await.token(&["dispatch"], &["example/runtime"]).await;
-    world.client.clone().with_token(token.into()).dispatch(&again).await.unwrap();
+    world.client.clone().with_token(token.into()).ask(&again).await.unwrap();
 
     let summary = world.check(&commit, "lockstep / dispatch").await.summary;
     let second = world.run(&commit).await;

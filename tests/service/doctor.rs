@@ -69,7 +69,10 @@ async fn each_miss_at_github_and_in_the_pools_comes_with_its_remedy() {
     world.github.set_webhook_url(&format!("{}/hooks", world.url));
     world.commit(&note("lost")).await;
     let mut database = sqlx::PgConnection::connect(world.database_url()).await.unwrap();
-    sqlx::raw_sql("INSERT INTO pool_visits VALUES ('gone', 'gone-1', 0)").execute(&mut database).await.unwrap();
+    sqlx::raw_sql("INSERT INTO workers (pool, name, seen_at) VALUES ('gone', 'gone-1', 0)")
+        .execute(&mut database)
+        .await
+        .unwrap();
     std::fs::set_permissions(world.path("app.pem"), Permissions::from_mode(0o644)).unwrap();
 
     let ended = doctor(&world, "--config server.toml", &[("LOCKSTEP_GITHUB__CLIENT_SECRET", "hunter2")]).await;

@@ -41,7 +41,7 @@ async fn a_pull_request_that_needs_a_new_loader_function_is_green_despite_a_stal
         assert!(step.features.as_ref().unwrap().global.contains("cuda_dev_kit"));
     }
     assert!(ran.features.as_ref().unwrap().devices["cuda:gpu"].contains("sg-32"));
-    let results = world.client.test_results(ran.id).await.unwrap();
+    let results = world.results(ran.id).await;
     let code = |name: &str| results.iter().find(|test| test.name == name).unwrap().code;
     assert_eq!(code("Runtime :: cuda_interop.c"), Code::Pass);
     assert_eq!(code("Runtime :: level_zero_interop.c"), Code::Unsupported);

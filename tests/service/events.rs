@@ -1,6 +1,6 @@
 //! What happens to pull requests and installations, and what the server missed of it.
 
-use lockstep_fake_github::{Change, CheckRun};
+use lockstep_fake_github::{Change, CheckRun, Visibility};
 
 use crate::world::samples::{WORKFLOW, note, pull_workflow, workflow};
 use crate::world::{Database, GATE, World, assert_has, jobs, soon};
@@ -157,6 +157,57 @@ async fn what_was_left_to_say_is_said_when_a_suspension_ends(database: Database)
 
     world.gate(&pull, "success").await;
     assert_eq!(jobs(&world.run(&pull.head()).await), ["a: success"]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_renamed_repository_keeps_its_history_and_its_gates() {
+    let world = World::start(Database::Sqlite).await;
+    let pull = world.try_out(&[workflow(JOB)]).await;
+    world.gate(&pull, "success").await;
+
+    world.repository.rename("offload").await;
+    pull.push("More", &note("more")).await.unwrap();
+
+    world.gate(&pull, "success").await;
+    let runs = world.client.runs().await.unwrap();
+    assert_eq!(Vec::from_iter(runs.iter().map(|run| run.repository.as_str())), ["example/offload"; 3]);
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn a_repository_that_is_made_private_stays_hidden_when_an_old_event_arrives_late() {
+    let world = World::start(Database::Sqlite).await;
+    let pull = world.try_out(&[pull_workflow(JOB)]).await;
+    world.gate(&pull, "success").await;
+    world.github.hold_webhooks();
+    let comment = pull.comment("author", "/lockstep help").await.unwrap();
+    let late = world.github.take_held_webhooks();
+
+    world.repository.set_visibility(Visibility::Private).await;
+    world.github.deliver(&late[0]).await.unwrap();
+    soon(pull.wait_for_reply(comment)).await;
+    assert!(world.client.runs().await.unwrap().is_empty());
+
+    world.repository.set_visibility(Visibility::Public).await;
+    soon(async { while world.client.runs().await.unwrap().is_empty() {} }).await;
+    world.finish().await;
+}
+
+#[tokio::test]
+async fn an_uninstalled_app_keeps_the_history_and_catches_up_when_it_is_installed_again() {
+    let world = World::start(Database::Sqlite).await;
+    let pull = world.try_out(&[pull_workflow(JOB)]).await;
+    world.gate(&pull, "success").await;
+
+    world.repository.set_installed(false).await;
+    world.github.hold_webhooks();
+    pull.push("Unseen", &note("more")).await.unwrap();
+    world.github.take_held_webhooks();
+    assert_eq!(world.client.runs().await.unwrap().len(), 1);
+
+    world.repository.set_installed(true).await;
+    assert_has(&world.gate(&pull, "action_required").await.title, &["approval"]);
     world.finish().await;
 }
 

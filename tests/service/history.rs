@@ -31,7 +31,7 @@ async fn a_test_that_fails_and_then_passes_on_one_commit_is_flaky_from_then_on(d
     assert_has(&world.gate(&later, "failure").await.summary, &["test-failure, known-flaky", "/runs/3)"]);
     let attempt = &job(&first, "e2e").attempts[0];
     assert_has(&String::from_utf8_lossy(&world.client.log(attempt.id, 0).await.unwrap()), &["a race"]);
-    assert_eq!(world.client.environment(job(&first, "e2e").tests[0].id).await.unwrap().worker, "cuda-1");
+    assert_eq!(world.environment(job(&first, "e2e").tests[0].id).await.worker, "cuda-1");
     world.finish().await;
 }
 

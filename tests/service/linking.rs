@@ -60,7 +60,7 @@ async fn each_test_step_has_its_libraries_on_record_and_two_can_be_compared() {
 
     assert!(run.findings.is_empty());
     let (built, ran) = (job(&run, "build").tests[0].id, job(&run, "e2e").tests[0].id);
-    let record = world.client.environment(ran).await.unwrap();
+    let record = world.environment(ran).await;
     assert_eq!(
         (&*record.worker, record.variables.toolchains["default"]),
         ("cuda-2", job(&run, "build").publications[0].publication.tree)

@@ -187,7 +187,7 @@ async fn two_installations_on_one_server_see_nothing_of_each_other() {
             of: "main".into(),
             name: "default".into(),
         };
-        sides.push((name, browser, client.toolchain(&query).await.unwrap(), client));
+        sides.push((name, browser, client.ask(&query).await.unwrap(), client));
     }
 
     for (own, other) in [(0, 1), (1, 0)] {
@@ -210,7 +210,7 @@ async fn two_installations_on_one_server_see_nothing_of_each_other() {
             assert_eq!(browser.get(&path).await.status, 404, "{path}");
         }
         let start = serde_json::json!({ "repository": other, "workflow": "ci", "ref": "main" });
-        assert_has(&client.dispatch(&serde_json::from_value(start).unwrap()).await.unwrap_err().to_string(), &["404"]);
+        assert_has(&client.ask(&serde_json::from_value::<lockstep_protocol::Dispatch>(start).unwrap()).await.unwrap_err().to_string(), &["404"]);
     }
     world.finish().await;
 }

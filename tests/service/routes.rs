@@ -121,7 +121,7 @@ impl Target {
         let token = world.log_in("reader").await.token(&["read"], &[name]).await;
         let client = Client::new(&world.url).unwrap().with_token(token.into());
         let query = ToolchainQuery { repository: Some(name.into()), of: "main".into(), name: "default".into() };
-        let stored = client.toolchain(&query).await.unwrap();
+        let stored = client.ask(&query).await.unwrap();
         let run = client.run(stored.run.id).await.unwrap();
         let e2e = job(&run, "e2e");
         let numbers = [stored.repository.0, stored.run.id.0, e2e.attempts[0].id.0, e2e.tests[0].id.0];

@@ -72,7 +72,7 @@ async fn no_secret_leaves_the_worker_or_is_stored() {
     assert_eq!(Vec::from_iter(job(&run, "a").outputs.keys()), ["plain"]);
     assert_has(&log, &["== With ***\n***\n***\n***\ndXNlcjp***\n***", "the output \"leak\" holds a secret"]);
     assert_has(&check.summary, &["leaky.test", "***"]);
-    let results = world.client.test_results(job(&run, "a").tests[0].id).await.unwrap();
+    let results = world.results(job(&run, "a").tests[0].id).await;
     let shown = [log, check.summary, serde_json::to_string(&(&run, results)).unwrap()].concat();
     for piece in ["first-line-of", "base64-to-wrap", "second \\\"line", "the-licence", "aXJzdC1saW5l"] {
         assert!(!shown.contains(piece), "{piece} is in {shown}");

@@ -22,7 +22,7 @@ fn sharded(numbers: &str, count: u32) -> Change {
 async fn parts(world: &World, run: &RunDetail) -> Vec<Vec<String>> {
     let mut parts = Vec::new();
     for job in &run.jobs {
-        let results = world.client.test_results(job.tests[0].id).await.unwrap();
+        let results = world.results(job.tests[0].id).await;
         let executed = results.into_iter().filter(|test| test.code.was_executed());
         parts.push(executed.map(|test| test.name.replace("Suite :: ", "").replace(".test", "")).collect());
     }

@@ -1,7 +1,7 @@
 //! Whose code runs, where, and who has to agree first.
 
 use lockstep_fake_github::{Change, Membership, Pull};
-use lockstep_protocol::RunSummary;
+use lockstep_protocol::{InboxQuery, RunSummary, Wait};
 
 use crate::world::samples::{WORKFLOW, note, pull_workflow};
 use crate::world::{Database, GATE, World, assert_has, http, jobs, soon};
@@ -21,7 +21,8 @@ async fn assert_waits(world: &World, pull: &Pull) {
 }
 
 async fn waiting(world: &World) -> Vec<RunSummary> {
-    http().get(format!("{}/api/v1/approvals", world.url)).send().await.unwrap().json().await.unwrap()
+    let inbox = world.client.ask(&InboxQuery { kind: Some(Wait::Approval), ..InboxQuery::default() }).await.unwrap();
+    inbox.items.into_iter().map(|item| item.run).collect()
 }
 
 async fn an_outsiders_commit_is_listed_until_it_is_approved_and_the_next_one_waits_again(database: Database) {
@@ -29,8 +30,8 @@ async fn an_outsiders_commit_is_listed_until_it_is_approved_and_the_next_one_wai
     let pull = world.open_by_outsider(&note("first")).await;
     assert_has(&world.check(&pull.head(), GATE).await.summary, &["`example/gatekeepers`", "/lockstep approve"]);
     assert_eq!(Vec::from_iter(waiting(&world).await.iter().map(|run| run.author.clone())), ["outsider"]);
-    let page = http().get(format!("{}/approvals", world.url)).send().await.unwrap().text().await.unwrap();
-    assert_has(&page, &["outsider", "Has waited"]);
+    let page = http().get(format!("{}/inbox", world.url)).send().await.unwrap().text().await.unwrap();
+    assert_has(&page, &["outsider", "has waited"]);
     for user in ["outsider", "author"] {
         assert_has(&world.ask(&pull, user, "/lockstep approve").await, &["Only members of the team"]);
     }

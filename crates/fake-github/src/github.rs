@@ -82,6 +82,7 @@ pub(crate) struct State {
     pub tokens: HashMap<String, Grant>,
     /// Installations, by their ids.
     pub suspended: std::collections::HashSet<u64>,
+    pub uninstalled: std::collections::HashSet<u64>,
     pub logins: crate::login::Logins,
     pub registration: crate::registration::Registration,
     pub requirements: Vec<crate::protection::Requirement>,

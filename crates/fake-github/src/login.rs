@@ -80,7 +80,7 @@ impl Repository {
     }
 
     pub(crate) fn permission_of(&self, account: &Account) -> &'static str {
-        let (key, is_public) = ((self.id(), account.id), self.hosted.visibility == Visibility::Public);
+        let (key, is_public) = ((self.id(), account.id), self.hosted.settings().visibility == Visibility::Public);
         let state = self.github.state();
         match state.writers.contains(&key) {
             true => "write",

@@ -22,10 +22,21 @@ pub enum Visibility {
 pub(crate) struct Hosted {
     pub id: u64,
     pub owner: Account,
-    pub name: String,
-    pub visibility: Visibility,
+    pub settings: std::sync::Mutex<Settings>,
     git: Git,
     writing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub name: String,
+    pub visibility: Visibility,
+}
+
+impl Hosted {
+    pub fn settings(&self) -> std::sync::MutexGuard<'_, Settings> {
+        self.settings.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
 }
 
 #[derive(Clone)]
@@ -48,8 +59,7 @@ impl FakeGithub {
         let hosted = Arc::new(Hosted {
             id: state.next_id(),
             owner: state.account(owner, AccountKind::Organization),
-            name: name.into(),
-            visibility,
+            settings: Settings { name: name.into(), visibility }.into(),
             git,
             writing: tokio::sync::Mutex::default(),
         });
@@ -119,7 +129,7 @@ impl Repository {
     }
 
     pub(crate) fn full_name(&self) -> String {
-        format!("{}/{}", self.hosted.owner.login, self.hosted.name)
+        format!("{}/{}", self.hosted.owner.login, self.hosted.settings().name)
     }
 
     pub(crate) fn api_url(&self) -> String {

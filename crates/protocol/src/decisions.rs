@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DecisionId, JobId, RunId, Sha};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Decision {
     pub id: DecisionId,
     pub pull: i64,
@@ -15,10 +15,11 @@ pub struct Decision {
     pub actor: String,
     pub reason: String,
     pub ruling: Ruling,
+    #[schemars(with = "crate::Time")]
     pub created_at: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Ruling {
     Override {
@@ -27,6 +28,7 @@ pub enum Ruling {
     /// With a date it is for all PRs of the branch; without, for the one commit.
     Waiver {
         of: Waived,
+        #[schemars(with = "Option<crate::Time>")]
         until: Option<Timestamp>,
     },
     Revocation {
@@ -52,16 +54,17 @@ pub enum Ruling {
 }
 
 /// The acceptance of one finding.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Grant {
     pub fingerprint: String,
     /// The owners' team for which the writer spoke, if they did.
     pub owners: Option<String>,
     /// The end of the window that let a gatekeeper decide in the owners' place.
+    #[schemars(with = "Option<crate::Time>")]
     pub until: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Waived {
     /// By the name of its check.

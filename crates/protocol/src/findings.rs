@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Class, DecisionId, FindingKind, JobId, RunId, Sha};
 
 /// Something that Lockstep has to say of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     pub subject: String,
@@ -26,14 +26,22 @@ pub struct Finding {
     pub triage: Option<Triage>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Finding {
+    /// Whether the evidence points away from the change.
+    pub fn looks_unrelated(&self) -> bool {
+        let is_known = |triage: &Triage| !matches!(triage.class, Class::New | Class::Unclassified);
+        self.kind == FindingKind::Infrastructure || self.triage.as_ref().is_some_and(is_known)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FindingDetail {
     #[serde(flatten)]
     pub finding: Finding,
     pub excused_by: Option<DecisionId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AbiDetail {
     pub surface: String,
     pub change: Change,
@@ -42,7 +50,7 @@ pub struct AbiDetail {
 }
 
 /// What is known of a failing test beyond its own output.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Triage {
     pub class: Class,
     /// The runs that bear it out.
@@ -54,7 +62,7 @@ pub struct Triage {
 }
 
 /// Since when something has been failing on a branch.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Blame {
     pub job: String,
     /// The first few of `test_count`. With none, the job as a whole is meant.
@@ -68,13 +76,14 @@ pub struct Blame {
     pub pulls: Vec<i64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NeverRanQuery {
     pub repository: Option<String>,
     pub runs: Option<u32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct NeverRan {
     pub repository: String,
     pub branch: String,
@@ -88,7 +97,8 @@ pub fn names_test(word: &str, test: &str) -> bool {
     word == test || test.split_once(" :: ").is_some_and(|(_, path)| path == word)
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct AbiQuery {
     pub repository: Option<String>,
     pub from: String,
@@ -96,7 +106,7 @@ pub struct AbiQuery {
 }
 
 /// The ABI changes along the first parents between two commits, oldest first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AbiReport {
     pub from: Sha,
     pub to: Sha,
@@ -106,7 +116,7 @@ pub struct AbiReport {
     pub unchecked: Vec<Sha>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ReportedChange {
     pub commit: Sha,
     pub pull: Option<i64>,
@@ -116,9 +126,10 @@ pub struct ReportedChange {
     pub accepted: Option<Acceptance>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Acceptance {
     pub actor: String,
     pub reason: String,
+    #[schemars(with = "crate::Time")]
     pub at: Timestamp,
 }

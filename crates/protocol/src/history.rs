@@ -8,11 +8,12 @@ use lockstep_results::{Code, Device, Features};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, AttemptState, Blame, Conclusion, Decision, EventKind, FindingDetail, JobConclusion, JobId, JobState,
-    Pin, Publication, RepositoryId, Resolution, RunId, Sha, Shard, Stage, StepEnvironment, StepReport, TestStepId,
+    AttemptId, AttemptState, Blame, Conclusion, Decision, DecisionId, EventKind, FindingDetail, JobConclusion, JobId,
+    JobState, Pin, Publication, RepositoryId, Resolution, RunId, Sha, Shard, Stage, StepEnvironment, StepReport,
+    TestStepId,
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RunSummary {
     pub id: RunId,
     pub repository: String,
@@ -34,11 +35,15 @@ pub struct RunSummary {
     pub unapproved: Vec<Sha>,
     /// Its pull request or commit on GitHub.
     pub link: Option<String>,
+    #[schemars(with = "crate::Time")]
     pub created_at: Timestamp,
+    #[schemars(with = "Option<crate::Time>")]
     pub ended_at: Option<Timestamp>,
+    /// Its pull request has closed, or has a newer run.
+    pub is_retired: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RunDetail {
     #[serde(flatten)]
     pub summary: RunSummary,
@@ -58,10 +63,14 @@ pub struct RunDetail {
     /// The jobs that were run again, and no longer count.
     pub replaced_jobs: Vec<JobDetail>,
     pub decisions: Vec<Decision>,
+    /// The overrides and waivers among those that still stand.
+    pub standing: Vec<DecisionId>,
+    /// The jobs that stand in the way, and not only through their findings.
+    pub blocking_jobs: Vec<JobId>,
     pub blames: Vec<Blame>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct JobDetail {
     pub number: JobId,
     /// The job's key in its workflow.
@@ -69,6 +78,10 @@ pub struct JobDetail {
     pub name: String,
     pub workflow: String,
     pub labels: Vec<String>,
+    /// The jobs that it waits for, without those that these wait for.
+    pub needs: Vec<JobId>,
+    /// It repeats or bisects a test, and has no say in the gate.
+    pub is_aside: bool,
     /// Its concurrency groups, the outermost first.
     pub groups: Vec<String>,
     pub state: JobState,
@@ -83,23 +96,25 @@ pub struct JobDetail {
     pub attempts: Vec<Attempt>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Published {
     #[serde(flatten)]
     pub publication: Publication,
     /// When its files were given up. The record of it stays.
+    #[schemars(with = "Option<crate::Time>")]
     pub expired_at: Option<Timestamp>,
 }
 
 /// A stored toolchain, and where it is from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct StoredToolchain {
     pub repository: RepositoryId,
     pub run: RunSummary,
     pub publication: Publication,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ToolchainQuery {
     /// `owner/name`. It may be left out if the caller may see only one.
     pub repository: Option<String>,
@@ -109,7 +124,7 @@ pub struct ToolchainQuery {
 }
 
 /// A pull request of another repository that a run's own depends on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Dependency {
     pub repository: String,
     pub pull: i64,
@@ -122,7 +137,8 @@ pub struct Dependency {
 }
 
 /// Starts a workflow by hand.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Dispatch {
     /// `owner/name`. It may be left out if the token is for one repository.
     pub repository: Option<String>,
@@ -135,14 +151,14 @@ pub struct Dispatch {
     pub inputs: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Dispatched {
     pub run: RunId,
     pub url: String,
 }
 
 /// All that is on record of where a test step ran.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct EnvironmentRecord {
     pub worker: String,
     pub image: String,
@@ -153,7 +169,7 @@ pub struct EnvironmentRecord {
     pub libraries: Vec<Resolution>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Attempt {
     pub id: AttemptId,
     pub number: i64,
@@ -162,13 +178,17 @@ pub struct Attempt {
     pub state: AttemptState,
     /// Why it was lost.
     pub message: Option<String>,
+    #[schemars(with = "crate::Time")]
+    pub queued_at: Timestamp,
+    #[schemars(with = "crate::Time")]
     pub started_at: Timestamp,
+    #[schemars(with = "Option<crate::Time>")]
     pub ended_at: Option<Timestamp>,
     pub log_bytes: i64,
     pub steps: Vec<StepReport>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct TestStep {
     pub id: TestStepId,
     pub job: JobId,
@@ -186,7 +206,7 @@ pub struct TestStep {
 }
 
 /// The earlier toolchain with which one of the run's was compared.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Baseline {
     pub toolchain: String,
     pub run: RunId,

@@ -1,5 +1,6 @@
 //! The types on the wire, and the API client.
 
+mod api;
 mod client;
 mod decisions;
 mod findings;
@@ -14,6 +15,7 @@ mod shards;
 mod states;
 mod work;
 
+pub use api::*;
 pub use client::{ApiError, Client, ClientError, DEFAULT_STALL_TIMEOUT, Lease, Store};
 pub use decisions::*;
 pub use findings::*;
@@ -27,3 +29,9 @@ pub use setting::WrongSetting;
 pub use shards::*;
 pub use states::*;
 pub use work::*;
+
+/// A `jiff::Timestamp` in a schema: schemars knows only an older jiff.
+#[derive(schemars::JsonSchema)]
+#[schemars(inline, description = "", extend("format" = "date-time"))]
+#[expect(dead_code, reason = "only its schema is used")]
+struct Time(String);

@@ -14,7 +14,7 @@ pub struct Linking {
     pub foreign: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Resolution {
     pub toolchain: String,
     /// The name by which a program asks for it.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{PinKind, Sha, Source};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Pin {
     pub kind: PinKind,
     /// An image with its tag, or `owner/name@ref`.

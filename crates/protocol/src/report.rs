@@ -67,7 +67,7 @@ impl Report {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct StepReport {
     pub name: String,
     pub outcome: StepOutcome,
@@ -77,6 +77,8 @@ pub struct StepReport {
     pub skipped_for_failure: bool,
     pub error: Option<String>,
     pub seconds: f64,
+    /// It moves a toolchain or an artifact between jobs.
+    pub is_hand_off: bool,
     /// What it started with. A step that never started has none.
     pub environment: Option<StepEnvironment>,
     pub annotations: Vec<Annotation>,
@@ -85,7 +87,7 @@ pub struct StepReport {
 }
 
 /// What a step printed with `::error`, `::warning` or `::notice`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Annotation {
     pub level: Level,
     pub title: String,
@@ -98,9 +100,21 @@ pub struct Annotation {
 impl StepReport {
     /// For a failure that is no process's.
     pub fn failed(name: String, error: String) -> Self {
-        let (tolerated, skipped_for_failure, seconds, environment, annotations, summary) = Default::default();
+        let (tolerated, skipped_for_failure, seconds, is_hand_off, environment, annotations, summary) =
+            Default::default();
         let (outcome, error) = (StepOutcome::Failure, Some(error));
-        Self { name, outcome, tolerated, skipped_for_failure, error, seconds, environment, annotations, summary }
+        Self {
+            name,
+            outcome,
+            tolerated,
+            skipped_for_failure,
+            error,
+            seconds,
+            is_hand_off,
+            environment,
+            annotations,
+            summary,
+        }
     }
 
     pub fn fails_job(&self) -> bool {
@@ -108,11 +122,12 @@ impl StepReport {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct StepEnvironment {
     pub path: String,
     pub ld_library_path: String,
     /// The installed toolchains, by name.
+    #[schemars(with = "BTreeMap<String, String>")]
     pub toolchains: BTreeMap<String, Digest>,
 }
 

@@ -11,7 +11,7 @@ use crate::Stage;
 const MAX_SHARDS: u32 = 256;
 
 /// Written `2/4`, counting from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Shard {
     pub number: u32,
     pub count: u32,

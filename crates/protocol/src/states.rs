@@ -1,13 +1,39 @@
-//! States and kinds. Each is spelled the same way in JSON, in the database and on a page.
+//! States and kinds. Each is spelled the same way in JSON, in the database and on a page, and is read in any
+//! letter case, with or without its dashes.
+
+#[derive(Debug, thiserror::Error)]
+#[error("{given:?} is not one of {known}")]
+pub struct UnknownWord {
+    given: String,
+    known: String,
+}
 
 macro_rules! words {
     ($($(#[$doc:meta])* $name:ident as $case:literal { $($(#[$variant_doc:meta])* $variant:ident),* $(,)? })*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize, strum::Display, strum::EnumString)]
+        #[derive(serde::Serialize, schemars::JsonSchema, strum::Display, strum::VariantArray)]
         #[serde(rename_all = $case)]
-        #[strum(serialize_all = $case, ascii_case_insensitive)]
+        #[strum(serialize_all = $case)]
         pub enum $name { $($(#[$variant_doc])* $variant),* }
+
+        impl std::str::FromStr for $name {
+            type Err = UnknownWord;
+
+            fn from_str(text: &str) -> Result<Self, UnknownWord> {
+                const WORDS: &[(&str, $name)] = &[$((stringify!($variant), $name::$variant)),*];
+                let letters = || text.bytes().filter(|byte| !b"-_ ".contains(byte)).map(|it| it.to_ascii_lowercase());
+                let found = WORDS.iter().find(|(word, _)| letters().eq(word.bytes().map(|it| it.to_ascii_lowercase())));
+                let known = || Vec::from_iter(WORDS.iter().map(|(_, word)| word.to_string())).join(", ");
+                found.map(|(_, word)| *word).ok_or_else(|| UnknownWord { given: text.to_owned(), known: known() })
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
 
         #[cfg(feature = "sqlx")]
         const _: () = {
@@ -98,6 +124,39 @@ words! {
     Source as "snake_case" { Own, Foreign }
 
     Level as "snake_case" { Error, Warning, Notice }
+
+    /// Why a pull request is in the gatekeepers' inbox.
+    Wait as "snake_case" {
+        /// It is an outsider's commit.
+        Approval,
+        /// It has an ABI break, a changed pipeline or no baseline.
+        Decision,
+        /// It is red only for reasons that don't look like its own fault.
+        Unrelated,
+    }
+
+    /// What a person can do.
+    Act as "snake_case" {
+        Approve, Override, WaiveJob, WaiveTest, WaivePool, Revoke, Retry, Rerun, Refresh, Cancel, Repeat,
+        Dispatch, Bisect, Pause, Drain, Release,
+        /// A comment's command that was not granted.
+        Refused,
+    }
+
+    /// Where a person did it.
+    Via as "snake_case" { Comment, Check, Dashboard, Api }
+
+    WorkerState as "snake_case" {
+        /// It has neither asked for a job lately, nor got one.
+        Silent,
+        Busy,
+        Idle,
+    }
+
+    BisectionState as "snake_case" { Running, Found, Inconclusive }
+
+    /// What a test does with one toolchain.
+    Outcome as "snake_case" { Good, Bad, Untestable }
 
     /// Which commit's headers.
     Version as "snake_case" { Release, Base, Head }

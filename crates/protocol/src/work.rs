@@ -127,9 +127,10 @@ pub struct Input {
 }
 
 /// A stored tree, under the name by which later jobs ask for it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Publication {
     pub name: String,
+    #[schemars(with = "String")]
     pub tree: Digest,
     pub files: u64,
     pub bytes: u64,
@@ -137,7 +138,7 @@ pub struct Publication {
     pub content: Content,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Content {
     Toolchain(Layout),
@@ -145,7 +146,7 @@ pub enum Content {
 }
 
 /// What a toolchain adds to the environment. Directories are relative to its root.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Layout {
     pub bin: Vec<String>,
     pub lib: Vec<String>,

@@ -22,7 +22,7 @@ use crate::{Features, backend};
 const MAX_DEVICES: usize = 256;
 const MAX_LINE_BYTES: usize = 1024;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Device {
     /// Backend and type, such as `opencl:cpu`.
     pub selector: String,

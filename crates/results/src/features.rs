@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 /// What a test suite found out about the machine and the toolchain before it ran any test.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Features {
     pub global: BTreeSet<String>,
     /// By device name, such as `level_zero:gpu`. Global features are left out.
@@ -18,6 +18,11 @@ impl Features {
             self.devices.entry(device.clone()).or_default().extend(features.iter().cloned());
         }
         self.drop_global_from_devices();
+    }
+
+    /// The global ones, and those of any device.
+    pub fn all(&self) -> BTreeSet<&str> {
+        self.global.iter().chain(self.devices.values().flatten()).map(String::as_str).collect()
     }
 
     pub(crate) fn drop_global_from_devices(&mut self) {

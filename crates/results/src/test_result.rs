@@ -23,6 +23,7 @@ const MISSING_FEATURES: [&str; 2] =
     strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantArray,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
@@ -62,7 +63,7 @@ impl Code {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct TestResult {
     /// lit's full name, `suite :: path`, or gtest's, `Suite.test/parameter`.
     pub name: String,

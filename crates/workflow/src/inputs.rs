@@ -7,9 +7,10 @@ use crate::expression::{Evaluator, Value, property};
 use crate::{Scope, Template};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Input {
+pub struct Input {
     pub name: String,
-    pub kind: Kind,
+    pub description: String,
+    pub(crate) kind: Kind,
     pub required: bool,
     pub default: Option<Template>,
 }
@@ -23,12 +24,21 @@ pub(crate) enum Kind {
 }
 
 impl Input {
+    /// The only values that it takes, if those can be listed.
+    pub fn options(&self) -> Vec<String> {
+        match &self.kind {
+            Kind::Text | Kind::Number => Vec::new(),
+            Kind::Flag => vec!["false".to_owned(), "true".to_owned()],
+            Kind::Choice(options) => options.clone(),
+        }
+    }
+
     pub fn must_be_given(&self) -> bool {
         self.required && self.default.is_none()
     }
 
     /// Text counts as the number or flag that it spells, since outputs and command lines have nothing else.
-    pub fn convert(&self, value: Value) -> Result<Json, String> {
+    pub(crate) fn convert(&self, value: Value) -> Result<Json, String> {
         let text = value.text();
         let (converted, wanted) = match &self.kind {
             Kind::Text => (Some(text.as_ref().into()), "text".to_owned()),

@@ -92,6 +92,11 @@ impl Workflow {
         &self.triggers.schedule
     }
 
+    /// What it asks of someone who starts it by hand, if it can be started so.
+    pub fn form(&self) -> Option<&[Input]> {
+        self.triggers.dispatch.as_deref()
+    }
+
     /// The `inputs` context of a run that is started by hand with these.
     pub fn dispatch_inputs(&self, given: &Map<String, Json>) -> Result<Json, String> {
         inputs::resolve(self.triggers.dispatch.as_deref().unwrap_or_default(), given, &Scope::new(&Contexts::new()))

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use headers::{HeaderCheck, judge_headers, plan_header_checks};
 pub use libraries::judge_libraries;
 pub use release::{Release, last_release};
-pub use report::routes;
+pub use report::{report, routes};
 
 use crate::database::{Connection, Packed, Write, pack};
 use crate::findings;

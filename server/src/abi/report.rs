@@ -3,58 +3,46 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use axum::Json;
-use axum::extract::{Query, State};
-use axum::routing::get;
 use lockstep_abi::ChangeKind;
-use lockstep_git::{Mirror, text};
-use lockstep_protocol::{AbiQuery, AbiReport, Acceptance, ReportedChange, RunId, Secret, Sha};
+use lockstep_protocol::{AbiQuery, AbiReport, Acceptance, ReportedChange, RunId};
 
 use super::{Record, identity};
 use crate::access::Viewer;
-use crate::database::{Connection, Packed};
+use crate::commits::{self, Commits, Range};
+use crate::database::{Binds, Connection, Packed, list};
 use crate::gate::Facts;
-use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::http::{Answer, HttpResult, Routes};
 use crate::repositories::Repository;
 use crate::{Service, runs};
 
-const MAX_COMMITS: usize = 50_000;
-
 pub fn routes() -> Routes {
-    Routes::new().route("/abi-report", get(report))
+    Routes::new().answer::<AbiQuery>()
 }
 
-async fn report(State(service): Shared, viewer: Viewer, Query(query): Query<AbiQuery>) -> HttpResult<Json<AbiReport>> {
-    let repository = viewer.choose(query.repository.as_deref()).await?;
-    let mirror = service.mirrors.open(&repository.id.to_string()).await?;
-    let header = if repository.private { Some(service.github()?.at(&repository)?.git_header().await?) } else { None };
-    let resolve = |name| resolve(&mirror, &repository, header.as_ref().map(Secret::expose), name);
-    let (from, to) = (resolve(&query.from).await?, resolve(&query.to).await?);
-    let commits = between(&mirror, &from, &to, &[]).await?;
-    if commits.len() > MAX_COMMITS {
-        return Err(HttpError::bad_request(format!(
-            "there are over {MAX_COMMITS} commits between the two; ask for a part"
-        )));
+impl Answer for AbiQuery {
+    async fn answer(self, viewer: &Viewer) -> HttpResult<AbiReport> {
+        let repository = viewer.choose(self.repository.as_deref()).await?;
+        let git = Commits::of(&viewer.service, &repository).await?;
+        Ok(report(&git, &git.range(&self.from, &self.to).await?).await?)
     }
-    if commits.is_empty() && from != to {
-        return Err(HttpError::bad_request(format!(
-            "{} comes before {}; name the older one first",
-            query.to, query.from
-        )));
-    }
+}
 
+pub async fn report(git: &Commits<'_>, Range { from, to, commits }: &Range) -> Result<AbiReport> {
+    let (service, repository) = (git.service, git.repository);
+    let mut unchecked = git.between(from, to, &header_paths(service, repository)).await?;
     let connection = &mut *service.database.read().await?;
     let (mut changes, mut checked) = (Vec::new(), HashSet::new());
-    let (runs, positions) =
-        (runs_by_commit(connection, &repository).await?, commits.iter().zip(0..).collect::<HashMap<_, usize>>());
-    for (commit, position) in commits.iter().zip(0..) {
-        let mut seen = HashSet::new();
-        for run in runs.get(commit).into_iter().flatten() {
-            checked.insert(position);
-            let records = records_of(connection, *run).await?;
-            if records.is_empty() {
-                continue;
-            }
+    let positions: HashMap<_, usize> = commits.iter().zip(0..).collect();
+    let mut standing = commits::runs_for(connection, repository.id, commits).await?;
+    standing.retain(|run| run.is_merged_pull() || !run.is_cancelled);
+    standing.sort_by_key(|run| (positions.get(&run.commit).copied(), run.id));
+    let mut records = records_of(connection, standing.iter().map(|run| run.id)).await?;
+    for of_commit in standing.chunk_by(|a, b| a.commit == b.commit) {
+        let (commit, mut seen) = (&of_commit[0].commit, HashSet::new());
+        let position = positions[commit];
+        checked.insert(position);
+        for run in of_commit.iter().map(|run| &run.id) {
+            let Some(records) = records.remove(run) else { continue };
             let of_run = runs::get(connection, *run).await?;
             let facts = Facts::load(connection, of_run).await?;
             let verdict = facts.verdict();
@@ -80,9 +68,8 @@ async fn report(State(service): Shared, viewer: Viewer, Query(query): Query<AbiQ
         }
     }
     drop_repeats(&mut changes);
-    let mut unchecked = between(&mirror, &from, &to, &header_paths(&service, &repository)).await?;
     unchecked.retain(|commit| positions.get(commit).is_some_and(|position| !checked.contains(position)));
-    Ok(Json(AbiReport { from, to, commits: commits.len(), changes, unchecked }))
+    Ok(AbiReport { from: from.clone(), to: to.clone(), commits: commits.len(), changes, unchecked })
 }
 
 /// A library's change shows up in each run until one that has it becomes the baseline. The first is its cause, unless
@@ -118,44 +105,14 @@ fn header_paths(service: &Service, repository: &Repository) -> Vec<String> {
     headers.chain([".git".to_owned()]).collect()
 }
 
-/// Along first parents, oldest first. With `paths`, only the commits that change one of them.
-async fn between(mirror: &Mirror, from: &Sha, to: &Sha, paths: &[String]) -> Result<Vec<Sha>> {
-    let (range, limit) = (format!("{from}..{to}"), format!("--max-count={}", MAX_COMMITS + 1));
-    let listing =
-        text(mirror.git().args(["rev-list", "--first-parent", "--reverse", &limit, &range, "--"]).args(paths)).await?;
-    listing.lines().map(|line| Ok(line.to_owned().try_into()?)).collect()
-}
-
-async fn resolve(mirror: &Mirror, repository: &Repository, header: Option<&str>, name: &str) -> HttpResult<Sha> {
-    let refs = mirror.remote_refs(&repository.url, header, &["--tags", "--heads"]).await?;
-    let named = ["tags", "heads"].iter().find_map(|kind| refs.get(&format!("refs/{kind}/{name}")));
-    let whole = named.cloned().unwrap_or_else(|| name.to_owned());
-    if let Ok(commit) = Sha::try_from(whole.clone()) {
-        // If it can't be had, the look-up below says so.
-        drop(mirror.fetch(&repository.url, header, &[commit.to_string()]).await);
+async fn records_of(
+    connection: &mut Connection,
+    runs: impl Iterator<Item = RunId>,
+) -> Result<HashMap<RunId, Vec<Record>>> {
+    let select = format!("SELECT run_id, record FROM abi_changes WHERE run_id IN ({}) ORDER BY id", list(runs));
+    let mut records = HashMap::<RunId, Vec<Record>>::new();
+    for (run, Packed(record)) in Binds::default().rows(connection, select).await? {
+        records.entry(run).or_default().push(record);
     }
-    let is_commit = whole.len() >= 7 && whole.bytes().all(|digit| digit.is_ascii_hexdigit());
-    let found = if is_commit { mirror.commit(&whole).await.ok() } else { None };
-    let found = found
-        .ok_or_else(|| HttpError::not_found(format!("{} has no tag, branch or commit {name:?}", repository.name)))?;
-    Ok(found.try_into()?)
-}
-
-/// For each commit, the runs that stand for it: that of the PR that it merged, then its own.
-async fn runs_by_commit(connection: &mut Connection, repository: &Repository) -> Result<HashMap<Sha, Vec<RunId>>> {
-    let select = sqlx::query_as(
-        "SELECT commit_sha, run_id FROM merges WHERE repository_id = $1
-         UNION SELECT head_sha, id FROM runs WHERE repository_id = $1 AND event <> 'pull_request' AND cancelled IS NULL
-         ORDER BY 2",
-    );
-    let mut runs = HashMap::<Sha, Vec<RunId>>::new();
-    for (commit, run) in select.bind(repository.id).fetch_all(connection).await? {
-        runs.entry(commit).or_default().push(run);
-    }
-    Ok(runs)
-}
-
-async fn records_of(connection: &mut Connection, run: RunId) -> Result<Vec<Record>> {
-    let select = sqlx::query_scalar("SELECT record FROM abi_changes WHERE run_id = $1 ORDER BY id").bind(run);
-    Ok(select.fetch_all(connection).await?.into_iter().map(|Packed(record)| record).collect())
+    Ok(records)
 }

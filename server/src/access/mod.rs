@@ -12,7 +12,7 @@ use lockstep_store::Digest;
 pub use login::{callback_url, routes};
 pub use rights::{Rights, Role};
 pub use sessions::{CSRF_FIELD, Session, Submission, end_sessions_of};
-pub use viewer::Viewer;
+pub use viewer::{Actor, Viewer};
 
 /// A GitHub account. Its login can change hands; its id can't.
 #[derive(Clone, Debug, serde::Deserialize, sqlx::FromRow)]

@@ -9,9 +9,9 @@ use lockstep_protocol::RepositoryId;
 use tokio::sync::OnceCell;
 
 use super::Person;
-use crate::Service;
 use crate::github::Membership;
 use crate::repositories::Repository;
+use crate::{Service, Team};
 
 /// Someone's standing in one repository.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, strum::Display)]
@@ -30,6 +30,8 @@ pub enum Role {
 enum Source {
     Permission,
     Teams,
+    /// One team, by the place in the config of the pool that it operates.
+    Operators(usize),
 }
 
 type Question = (i64, RepositoryId, Source);
@@ -66,7 +68,7 @@ impl Service {
         answer.get_or_try_init(ask).await.copied()
     }
 
-    pub(super) async fn role(&self, person: &Person, repository: &Repository) -> Result<Role> {
+    pub async fn role(&self, person: &Person, repository: &Repository) -> Result<Role> {
         let permission = self.permission(person, repository).await?;
         if permission == Role::Anonymous {
             return Ok(permission);
@@ -74,6 +76,23 @@ impl Service {
         let answer = self.rights.answer_to((person.id, repository.id, Source::Teams), self.config.timing.rights);
         let by_teams = *answer.get_or_try_init(|| self.role_by_teams(person, repository)).await?;
         Ok(if by_teams > permission { by_teams } else { permission })
+    }
+
+    /// `repository` is any of the team's organisation, since only its installation can see the team.
+    pub async fn is_operator(
+        &self,
+        person: &Person,
+        repository: &Repository,
+        pool: usize,
+        team: &Team,
+    ) -> Result<bool> {
+        let answer =
+            self.rights.answer_to((person.id, repository.id, Source::Operators(pool)), self.config.timing.rights);
+        let ask = async || {
+            let membership = self.github()?.at(repository)?.membership(team, &person.login).await?;
+            anyhow::Ok(if membership == Membership::Active { Role::Gatekeeper } else { Role::Anonymous })
+        };
+        Ok(*answer.get_or_try_init(ask).await? == Role::Gatekeeper)
     }
 
     async fn role_by_teams(&self, person: &Person, repository: &Repository) -> Result<Role> {

@@ -93,7 +93,7 @@ impl FromRequestParts<Arc<Service>> for Session {
 /// A form that a logged-in person sent from one of our pages. Every form is read through this.
 pub struct Submission {
     pub session: Session,
-    fields: Vec<(String, String)>,
+    pub fields: Vec<(String, String)>,
 }
 
 impl Submission {
@@ -103,6 +103,15 @@ impl Submission {
 
     pub fn one(&self, name: &str) -> &str {
         self.all(name).next().unwrap_or_default().trim()
+    }
+
+    pub fn given(&self, name: &str) -> Option<String> {
+        Some(self.one(name)).filter(|value| !value.is_empty()).map(str::to_owned)
+    }
+
+    pub fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(&self, name: &str) -> HttpResult<T> {
+        let text = self.given(name).ok_or_else(|| HttpError::bad_parameter(name, "it has to be filled in"))?;
+        text.parse().map_err(|cause| HttpError::bad_parameter(name, cause))
     }
 }
 

@@ -24,6 +24,7 @@ const PREFIX: &str = "lockstep_";
 pub enum Scope {
     Read,
     Dispatch,
+    Decide,
 }
 
 #[derive(Clone, sqlx::FromRow)]
@@ -125,7 +126,9 @@ pub(super) async fn require_writer(service: &Service, person: &Person, repositor
     let (login, name) = (&person.login, &repository.name);
     match service.permission(person, repository).await {
         Ok(role) if role >= Role::Writer => Ok(()),
-        Ok(_) => Err(HttpError::forbidden(format!("`dispatch` needs write access to {name}, which {login} lacks"))),
+        Ok(_) => Err(HttpError::forbidden(format!(
+            "starting jobs (`dispatch`) needs write access to {name}, which {login} lacks"
+        ))),
         Err(error) => {
             tracing::warn!(login, repository = name, "cannot learn someone's rights: {error:#}");
             let message = format!("GitHub did not say whether {login} may write to {name}; try again");

@@ -9,10 +9,10 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use futures_util::StreamExt;
-use lockstep_protocol::{RepositoryId, RunId};
+use lockstep_protocol::{RepositoryId, RunId, Via};
 
 use super::tokens::{self, Scope, Token};
-use super::{Person, Role, Session, cookies, sessions};
+use super::{Person, Role, Session, Submission, cookies, sessions};
 use crate::Service;
 use crate::http::{HttpError, HttpResult, bearer_token};
 use crate::repositories::{self, Repository};
@@ -24,12 +24,14 @@ const QUESTIONS_AT_ONCE: usize = 8;
 enum Proof {
     None,
     Session(Session),
+    /// A session that has sent one of our own forms.
+    Form(Session),
     Token(Token),
 }
 
 #[derive(Clone)]
 pub struct Viewer {
-    service: Arc<Service>,
+    pub service: Arc<Service>,
     proof: Proof,
 }
 
@@ -60,14 +62,22 @@ fn no_token(service: &Service) -> HttpError {
 
 impl Viewer {
     pub fn session(&self) -> Option<&Session> {
-        if let Proof::Session(session) = &self.proof { Some(session) } else { None }
+        if let Proof::Session(session) | Proof::Form(session) = &self.proof { Some(session) } else { None }
+    }
+
+    pub fn person(&self) -> Option<&Person> {
+        if let Proof::Token(token) = &self.proof { Some(&token.owner) } else { Some(&self.session()?.person) }
+    }
+
+    pub fn with_form(self, form: &Submission) -> Self {
+        Self { proof: Proof::Form(form.session.clone()), ..self }
     }
 
     /// Whose rights count for reading the repository.
     fn reader(&self, repository: &Repository) -> Option<&Person> {
         match &self.proof {
             Proof::None => None,
-            Proof::Session(session) => Some(&session.person),
+            Proof::Session(session) | Proof::Form(session) => Some(&session.person),
             Proof::Token(token) => token.allows(Scope::Read, repository).then_some(&token.owner),
         }
     }
@@ -113,6 +123,11 @@ impl Viewer {
         repositories::choose(&self.repositories().await?, name, "the repositories that you may see")
     }
 
+    /// The repository of that name or, without one, all.
+    pub async fn among(&self, name: Option<&str>) -> HttpResult<Vec<Repository>> {
+        Ok(if name.is_some() { vec![self.choose(name).await?] } else { self.repositories().await? })
+    }
+
     /// `None` stands for the run of something that doesn't exist.
     pub async fn run(&self, id: Option<RunId>) -> HttpResult<(Run, Repository)> {
         let mut connection = self.service.database.read().await?;
@@ -128,22 +143,41 @@ impl Viewer {
         Err(HttpError::not_found("there is no such run, or you may not see it"))
     }
 
-    /// Who starts a workflow, and where. It takes a token: a browser would send its cookie for any site.
-    pub async fn dispatcher(&self, name: Option<&str>) -> HttpResult<(&Person, Repository)> {
-        let Proof::Token(token) = &self.proof else { return Err(no_token(&self.service)) };
-        if !token.scopes.contains(&Scope::Dispatch) {
-            return Err(HttpError::forbidden("this token lacks the scope `dispatch`; make one that has it"));
-        }
+    /// Who acts, and the repositories that they may see and their token covers. It takes a token or a form: a browser
+    /// would send its cookie alone for any site.
+    pub async fn actor(&self, scope: Scope) -> HttpResult<(Actor, Vec<Repository>)> {
+        let (person, token) = match &self.proof {
+            Proof::Form(session) => (&session.person, None),
+            Proof::Token(token) if token.scopes.contains(&scope) => (&token.owner, Some(token)),
+            Proof::Token(_) => {
+                return Err(HttpError::forbidden(format!(
+                    "this token lacks the scope `{scope}`; make one that has it"
+                )));
+            }
+            Proof::None | Proof::Session(_) => return Err(no_token(&self.service)),
+        };
         let mut covered = Vec::new();
         for repository in self.all().await? {
-            if token.allows(Scope::Dispatch, &repository) && self.is_open_to(Some(&token.owner), &repository).await {
+            if token.is_none_or(|it| it.allows(scope, &repository)) && self.is_open_to(Some(person), &repository).await
+            {
                 covered.push(repository);
             }
         }
-        let repository = repositories::choose(&covered, name, "the repositories that this token may start")?;
-        tokens::require_writer(&self.service, &token.owner, &repository).await?;
-        Ok((&token.owner, repository))
+        Ok((Actor { person: person.clone(), via: token.map_or(Via::Dashboard, |_| Via::Api) }, covered))
     }
+
+    /// Who starts jobs, and where.
+    pub async fn dispatcher(&self, name: Option<&str>) -> HttpResult<(Actor, Repository)> {
+        let (actor, covered) = self.actor(Scope::Dispatch).await?;
+        let repository = repositories::choose(&covered, name, "the repositories in which you may start jobs")?;
+        tokens::require_writer(&self.service, &actor.person, &repository).await?;
+        Ok((actor, repository))
+    }
+}
+
+pub struct Actor {
+    pub person: Person,
+    pub via: Via,
 }
 
 /// An error in place of a refusal would show that the repository exists.

@@ -12,7 +12,7 @@ use lockstep_protocol::Secret;
 use serde::Deserialize;
 
 use crate::access::is_same_secret;
-use crate::{Policy, Retention, SecretScope};
+use crate::{Policy, Retention, SecretScope, Team};
 
 pub(crate) const PUBLIC_API: &str = "https://api.github.com";
 pub const PUBLIC_WEB: &str = "https://github.com";
@@ -81,6 +81,8 @@ pub struct Pool {
     /// Whether it runs the commits of outsiders, once those are approved.
     #[serde(default)]
     pub outsiders: bool,
+    /// Who may pause and drain it. Without it, those who are gatekeepers of every repository.
+    pub operators: Option<Team>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

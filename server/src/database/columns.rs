@@ -19,7 +19,7 @@ pub fn plain(text: &str) -> String {
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, sqlx::Type)]
 #[sqlx(transparent, no_pg_array)]
-pub struct Millis(i64);
+pub struct Millis(pub i64);
 
 impl Millis {
     pub fn now() -> Self {

@@ -3,6 +3,7 @@
 mod columns;
 mod dialect;
 mod single_writer;
+mod statement;
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
@@ -17,6 +18,7 @@ use tokio::sync::watch;
 pub use columns::{Flag, Json, Millis, Packed, ROWS_AT_ONCE, pack, placeholders, plain, rows};
 pub use dialect::SQLITE_FILE;
 use dialect::{Dialect, Transaction};
+pub use statement::{Binds, list, unindexed};
 
 pub type Connection = sqlx::AnyConnection;
 

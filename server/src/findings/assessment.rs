@@ -69,7 +69,7 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
     }
     let Assessor { job, mut assessment, .. } = assessor;
     if report.has_failed()
-        && !job.terms.continue_on_error
+        && !job.terms.continue_on_error && !job.is_aside()
         // Its inputs are as likely the cause as any commit.
         && run.about.event != lockstep_protocol::EventKind::WorkflowDispatch
         && policy.trusts(&run.about.git_ref, &repository.default_branch)
@@ -89,13 +89,18 @@ impl Assessor<'_> {
             let (policy, run, job) = (self.policy, self.run, &self.job);
             let step = Step::new(run.id, attempt, test, &report.steps[test.step]);
             let case = Case { policy, run, job, step: &step, report: test, builds: &builds };
-            let (mut findings, lessons) = match job.is_aside() {
-                true => (Vec::new(), Lessons::of(&case, &case.signed_failures(), None)),
-                false => case.judge(self.service, self.lineage).await?,
+            let judge = async {
+                match (job.is_aside(), &job.terms.probe) {
+                    // It ran on another commit's toolchain, so it says nothing of this one.
+                    (_, Some(_)) => Ok(Default::default()),
+                    (true, None) => Ok((Vec::new(), Lessons::of(&case, &case.signed_failures(), None))),
+                    (false, None) => case.judge(self.service, self.lineage).await,
+                }
             };
+            let ((mut findings, lessons), mut new) =
+                tokio::try_join!(judge, NewTestStep::new(self.service, run, job, &step, test))?;
             findings.extend(environment::strays(run, job, &test.linking).into_iter().filter(|_| !job.is_aside()));
-            let mut new = NewTestStep::new(job.id, &step, test)?;
-            (new.is_aside, new.lessons) = (job.is_aside(), lessons);
+            new.lessons = lessons;
             self.add_of_job(findings);
             self.assessment.test_steps.push(new);
             builds.extend(Some(step).filter(|step| step.stage == Stage::BuildOnly));

@@ -84,16 +84,18 @@ pub async fn insert(write: &mut Write, run: &LockedRun, findings: &[Finding]) ->
     const STRONGER: &str = "findings.blocking < excluded.blocking";
     for batch in Vec::from_iter(distinct.into_values()).chunks(ROWS_AT_ONCE) {
         let sql = format!(
-            "INSERT INTO findings (run_id, created_at, kind, blocking, fingerprint, finding) VALUES {}
+            "INSERT INTO findings (run_id, created_at, kind, blocking, unrelated, fingerprint, finding) VALUES {}
              ON CONFLICT (run_id, fingerprint) DO UPDATE
              SET shared = 1, blocking = CASE WHEN {STRONGER} THEN 1 ELSE findings.blocking END,
-                 finding = CASE WHEN {STRONGER} THEN excluded.finding ELSE findings.finding END,
+                 unrelated = findings.unrelated * excluded.unrelated,
+               finding = CASE WHEN {STRONGER} THEN excluded.finding ELSE findings.finding END,
                  created_at = CASE WHEN {STRONGER} THEN excluded.created_at ELSE findings.created_at END",
-            rows(batch.len(), 2, 4)
+            rows(batch.len(), 2, 5)
         );
         let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(run.id).bind(Millis::now());
         for finding in batch {
             insert = insert.bind(finding.kind).bind(Flag::from(finding.blocking));
+            insert = insert.bind(Flag::from(finding.looks_unrelated()));
             insert = insert.bind(&finding.fingerprint).bind(Json(finding));
         }
         insert.execute(&mut **write).await?;
@@ -148,11 +150,11 @@ pub async fn stored_as<T: DeserializeOwned + Send + Unpin>(
     Ok(findings)
 }
 
-/// The first blocking finding of each kind.
+/// The first blocking finding of each kind, among those that look unrelated and among the others.
 pub async fn blocking_examples(connection: &mut Connection, run: RunId) -> Result<Vec<Finding>> {
     let select = sqlx::query_scalar(
         "SELECT finding FROM findings
-         WHERE id IN (SELECT MIN(id) FROM findings WHERE run_id = $1 AND blocking = 1 GROUP BY kind)",
+         WHERE id IN (SELECT MIN(id) FROM findings WHERE run_id = $1 AND blocking = 1 GROUP BY kind, unrelated)",
     );
     Ok(select.bind(run).fetch_all(connection).await?.into_iter().map(|Json(finding)| finding).collect())
 }

@@ -5,10 +5,9 @@ use pulldown_cmark::{Event, Parser, Tag};
 
 use super::approval::MIN_DIGITS;
 use crate::policy::Period;
-use crate::queue::Again;
+use crate::queue::{Again, MAX_REPEATS};
 
-const MAX_REASON_CHARS: usize = 1000;
-const MAX_REPEATS: u32 = 500;
+pub const MAX_REASON_CHARS: usize = 1000;
 
 const WAIVE: &str =
     "`/lockstep waive job <name> <reason>`, or `/lockstep waive test|pool <name> until <date> <reason>`";

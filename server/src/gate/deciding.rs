@@ -1,14 +1,14 @@
-//! Grants or refuses a command from a PR comment. Either way it goes on record, and gets a reply.
+//! Grants or refuses a command on a pull request, whether it was a comment, a click, a form or a call of the API.
 
 use anyhow::Result;
-use lockstep_protocol::{Ruling, RunId, Sha};
+use lockstep_protocol::{Ruling, RunId};
 use serde::Deserialize;
 
-use super::command::{Command, Verb};
+use super::command::Verb;
 use super::decisions::{self, NewDecision};
 use super::refusal::Refusal;
 use super::rulings::{Case, Standing};
-use super::{Facts, approval};
+use super::{Facts, Plea, Source, approval};
 use crate::database::{Millis, Write};
 use crate::findings::findings_of;
 use crate::github::events::{Pull, login};
@@ -17,20 +17,15 @@ use crate::outbox::{self, Subject};
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
 use crate::trust::Judge;
-use crate::{Policy, Service, Team, queue};
+use crate::{Policy, Service, Team, inbox, queue};
 
-pub struct Plea {
-    /// Negative for a click on a check.
-    pub comment: i64,
-    pub pull: i64,
-    pub actor: String,
-    pub written_at: Millis,
-    /// The commit whose check was clicked.
-    pub commit: Option<Sha>,
-    pub command: Command,
-}
-
-pub async fn decide(service: &Service, repository: &Repository, site: &Site, plea: Plea) -> Result<Ruling> {
+/// Returns the ruling and, if this call put it on record, its entry in the audit.
+pub async fn decide(
+    service: &Service,
+    repository: &Repository,
+    site: &Site,
+    plea: Plea,
+) -> Result<(Ruling, Option<i64>)> {
     let pull = Pull::deserialize(site.pull(plea.pull).await?)?;
     let policy = service.policy_for(repository, &pull.base.branch);
     let standing = standing(&Judge { service, repository, site, policy }, &plea, &pull).await?;
@@ -38,13 +33,19 @@ pub async fn decide(service: &Service, repository: &Repository, site: &Site, ple
     let mut write = service.database.write().await?;
     repositories::lock(&mut write, repository.id).await?;
     // A comment that is delivered twice is decided once.
-    if let Some(ruling) = decisions::ruling_on(&mut write, repository.id, plea.comment).await? {
-        return Ok(ruling);
+    if let Some(ruling) = decisions::ruling_on(&mut write, repository.id, plea.source.key()).await? {
+        return Ok((ruling, None));
     }
     let latest = runs::latest_of_pull(&mut write, repository.id, plea.pull).await?;
     let (run, head) = (latest.as_ref().map(|run| run.id), &pull.head.sha);
+    let waiver = shared_waiver(&mut write, repository, &plea, &pull).await?;
+    let is_stale = matches!(plea.source, Source::Direct { run: seen, .. } if run != Some(seen));
     let (ruling, shared_until) = match (standing, latest.filter(|run| run.tests(head, &pull.base.branch))) {
         (Err(refusal), _) => Err(refusal),
+        // It is no one pull request's, so the one on which it was made may have moved on, or closed.
+        _ if waiver.is_some() => waiver.ok_or(Refusal::Closed),
+        _ if !pull.is_open() && plea.command.verb != Verb::Help => Err(Refusal::Closed),
+        _ if is_stale => Err(Refusal::Outdated(head.clone())),
         _ if plea.commit.as_ref().is_some_and(|clicked| clicked != head) => Err(Refusal::Outdated(head.clone())),
         _ if plea.command.verb == Verb::Help => Ok((Ruling::Help, None)),
         // It needs no run, so it also serves a pull request that is older than the server.
@@ -54,8 +55,16 @@ pub async fn decide(service: &Service, repository: &Repository, site: &Site, ple
     }
     .unwrap_or_else(|refusal| (Ruling::Refusal { cause: refusal.to_string() }, None));
 
+    // Whoever asked directly is there to hear of a refusal, and nobody else needs to.
+    if plea.source.key().is_none() && matches!(ruling, Ruling::Refusal { .. }) {
+        return Ok((ruling, None));
+    }
     let new = NewDecision { repository: repository.id, plea: &plea, pull: &pull, run, ruling: &ruling, shared_until };
     let decision = new.insert(&mut write).await?;
+    let entry = plea.audit(&mut write, repository.id, decision).await?;
+    if plea.source.key().is_none() && matches!(ruling, Ruling::Approval { .. } | Ruling::Refresh) {
+        inbox::add_reminder(&mut write, repository.id, plea.pull, ruling == Ruling::Refresh).await?;
+    }
     if matches!(
         ruling,
         Ruling::Override { .. } | Ruling::Waiver { .. } | Ruling::Revocation { .. } | Ruling::Repeat { .. }
@@ -65,7 +74,7 @@ pub async fn decide(service: &Service, repository: &Repository, site: &Site, ple
             queue::advance(&mut write, &service.config, &run).await?;
         }
     }
-    if plea.comment > 0 {
+    if matches!(plea.source, Source::Comment(_)) {
         outbox::touch(&mut write, repository.id, &Subject::Reaction(decision)).await?;
     }
     // The checks show what these have done.
@@ -74,7 +83,24 @@ pub async fn decide(service: &Service, repository: &Repository, site: &Site, ple
     }
     write.commit().await?;
     tracing::info!(repository.name, plea.pull, plea.actor, %decision, "decided on a command");
-    Ok(ruling)
+    Ok((ruling, entry))
+}
+
+/// The revocation of a waiver for all pull requests, if that is what the plea asks for.
+async fn shared_waiver(
+    write: &mut Write,
+    repository: &Repository,
+    plea: &Plea,
+    pull: &Pull,
+) -> Result<Option<(Ruling, Option<Millis>)>> {
+    let Verb::Revoke(Some(id)) = plea.command.verb else { return Ok(None) };
+    let open = decisions::open_waivers(write, repository.id).await?;
+    Ok(open.into_iter().find_map(|(branch, waiver)| match waiver.ruling {
+        Ruling::Waiver { until, .. } if waiver.id == id && branch == pull.base.branch => {
+            Some((Ruling::Revocation { of: vec![id] }, until.map(Millis::from)))
+        }
+        _ => None,
+    }))
 }
 
 /// What the writer may decide, or why they may decide nothing.
@@ -85,7 +111,7 @@ async fn standing(judge: &Judge<'_>, plea: &Plea, pull: &Pull) -> Result<Result<
     match verb {
         Verb::Malformed(usage) => return Ok(Err(Refusal::Malformed(usage.clone()))),
         Verb::Help => return Ok(Ok(standing)),
-        _ if !pull.is_open() => return Ok(Err(Refusal::Closed)),
+        _ if !pull.is_open() && !matches!(verb, Verb::Revoke(Some(_))) => return Ok(Err(Refusal::Closed)),
         Verb::Repeat { .. } | Verb::Again(_) | Verb::Refresh | Verb::Cancel => {
             return Ok(if judge.is_member(&plea.actor).await? { Ok(standing) } else { Err(Refusal::NoWriteAccess) });
         }
@@ -147,7 +173,13 @@ async fn rule(
         }
         Verb::Refresh => Ok(Ruling::Refresh),
         Verb::Help => Ok(Ruling::Help),
-        Verb::Override => case.override_shown(&findings_of(write, run.id, Some(plea.written_at)).await?),
+        Verb::Override => {
+            let mut shown = findings_of(write, run.id, Some(plea.written_at)).await?;
+            if let Source::Direct { findings: Some(chosen), .. } = &plea.source {
+                shown.retain(|finding| chosen.contains(&finding.fingerprint));
+            }
+            case.override_shown(&shown)
+        }
         Verb::Revoke(decision) => case.revoke(plea.pull, *decision),
         Verb::Waive(target) => case.waive(target),
         Verb::Repeat { test, times, pool } => {

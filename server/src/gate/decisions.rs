@@ -1,4 +1,4 @@
-//! The record of commands from PR comments. It only grows.
+//! The record of decisions on pull requests. It only grows.
 
 use anyhow::Result;
 use lockstep_protocol::{Decision, DecisionId, EventKind, RepositoryId, Ruling, RunId, Sha};
@@ -15,6 +15,7 @@ const MAX_QUEUE_LENGTH: usize = 100;
 struct Row {
     id: DecisionId,
     pull: i64,
+    branch: String,
     run_id: Option<RunId>,
     actor: String,
     reason: String,
@@ -25,7 +26,7 @@ struct Row {
 
 impl From<Row> for Decision {
     fn from(row: Row) -> Self {
-        let Row { id, pull, run_id: run, actor, reason, head_sha: head, ruling: Json(ruling), created_at } = row;
+        let Row { id, pull, run_id: run, actor, reason, head_sha: head, ruling: Json(ruling), created_at, .. } = row;
         Self { id, pull, run, actor, reason, head, ruling, created_at: created_at.into() }
     }
 }
@@ -51,7 +52,7 @@ impl NewDecision<'_> {
         .bind(self.plea.pull)
         .bind(plain(&self.pull.base.branch))
         .bind(self.run)
-        .bind(self.plea.comment)
+        .bind(self.plea.source.key())
         .bind(plain(&self.plea.actor))
         .bind(plain(&self.plea.command.reason))
         .bind(&self.pull.head.sha)
@@ -94,10 +95,25 @@ async fn pulls_in(connection: &mut Connection, run: &Run) -> Result<Vec<i64>> {
     Ok(pulls)
 }
 
+/// The waivers for all pull requests of a branch that stand now, each with that branch.
+pub async fn open_waivers(connection: &mut Connection, repository: RepositoryId) -> Result<Vec<(String, Decision)>> {
+    let select = sqlx::query_as("SELECT * FROM decisions WHERE repository_id = $1 AND shared_until > $2");
+    let mut rows: Vec<Row> = select.bind(repository).bind(Millis::now()).fetch_all(connection).await?;
+    rows.sort_by_key(|row| row.id);
+    let mut open = Vec::<(String, Decision)>::new();
+    for row in rows {
+        match &row.ruling.0 {
+            Ruling::Revocation { of } => open.retain(|(_, waiver)| !of.contains(&waiver.id)),
+            _ => open.push((row.branch.clone(), row.into())),
+        }
+    }
+    Ok(open)
+}
+
 pub(super) async fn ruling_on(
     connection: &mut Connection,
     repository: RepositoryId,
-    comment: i64,
+    comment: Option<i64>,
 ) -> Result<Option<Ruling>> {
     let select = sqlx::query_scalar("SELECT ruling FROM decisions WHERE repository_id = $1 AND comment_id = $2");
     Ok(select.bind(repository).bind(comment).fetch_optional(connection).await?.map(|Json(ruling)| ruling))

@@ -1,10 +1,13 @@
 //! The gate: whether a run lets its commit merge, and the decisions that gatekeepers make about it.
 
+mod acting;
 mod approval;
 mod command;
 mod deciding;
 mod decisions;
 mod excuses;
+mod inbox;
+mod plea;
 mod refusal;
 mod rulings;
 mod verdict;
@@ -12,20 +15,27 @@ mod wording;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use lockstep_protocol::{Decision, Finding, RunId};
+use lockstep_protocol::{Decide, Decision, Finding, InboxQuery, RunId};
 
-pub use command::{Command, Verb, read_command};
-pub use deciding::{Plea, decide};
-pub use decisions::{comment_of, get_decision};
+pub use acting::steer;
+pub use command::{Command, MAX_REASON_CHARS, Verb, read_command};
+pub use deciding::decide;
+pub use decisions::{comment_of, get_decision, open_waivers};
+pub use plea::{Plea, Source};
 pub use verdict::Verdict;
 pub use wording::{HELP, count, day_and_time, describe_decision};
 
 use crate::Service;
 use crate::database::{Connection, Millis, Topic, Write};
 use crate::findings::{blocking_examples, findings_of};
+use crate::http::Routes;
 use crate::outbox::{self, Subject};
 use crate::queue::{self, Job};
 use crate::runs::{self, LockedRun, Run};
+
+pub fn routes() -> Routes {
+    Routes::new().answer::<InboxQuery>().answer::<Decide>()
+}
 
 /// All that the gate's answer depends on.
 #[derive(Debug)]
@@ -76,7 +86,8 @@ impl Facts {
 pub async fn settle(write: &mut Write, run: &LockedRun) -> Result<()> {
     let facts = Facts::for_conclusion(write, run).await?;
     let verdict = facts.verdict();
-    run.record_answer(write, verdict.conclusion, verdict.rests_on_decisions(), verdict.good_until).await?;
+    let (excused, waits_for) = (verdict.rests_on_decisions(), verdict.waits_for());
+    run.record_answer(write, verdict.conclusion, excused, verdict.good_until, waits_for).await?;
     write.wake(Topic::Progress);
     // The check of Lockstep's own job shows whether its findings still stand.
     for job in facts.jobs.iter().filter(|job| job.terms.task.is_some() && job.conclusion.is_some()) {

@@ -67,7 +67,7 @@ impl fmt::Display for Refusal {
                 write!(out, "Only members of the team `{team}` can decide this, and you are not one. Ask one of them.")
             }
             Self::InvitationPending(team) => {
-                write!(out, "Your invitation to the team `{team}` is still pending. Accept it, then comment again.")
+                write!(out, "Your invitation to the team `{team}` is still pending. Accept it, then try again.")
             }
             Self::OwnPull(team) => write!(out, "This is your own pull request. Ask another member of `{team}`."),
             Self::NeedsTeam(teams) => {
@@ -76,16 +76,12 @@ impl fmt::Display for Refusal {
             Self::NoWriteAccess => write!(out, "That takes write access to the repository. Ask someone who has it."),
             Self::Closed => write!(out, "This pull request is closed, so it has no gate."),
             Self::NotTestedYet(head) => {
-                write!(
-                    out,
-                    "The newest commit, `{}`, has no run yet. Wait for its gate, then comment again.",
-                    head.short()
-                )
+                write!(out, "The newest commit, `{}`, has no run yet. Wait for its gate, then try again.", head.short())
             }
             Self::FoundAfterComment(head) => {
                 write!(
                     out,
-                    "What blocks `{}` was found after you wrote this. Read its gate, then comment again.",
+                    "What blocks `{}` was found after you wrote this. Read its gate, then try again.",
                     head.short()
                 )
             }

@@ -1,7 +1,7 @@
 //! The gate's one pure function. The check, the pages and the command line all show its answer.
 
 use jiff::Timestamp;
-use lockstep_protocol::{Conclusion, Decision, Finding, JobConclusion};
+use lockstep_protocol::{Conclusion, Decision, EventKind, Finding, JobConclusion, Wait};
 
 use super::Facts;
 use crate::queue::Job;
@@ -77,6 +77,26 @@ impl Facts {
 }
 
 impl Verdict<'_> {
+    /// Why a gatekeeper should look at it, if they should.
+    pub fn waits_for(&self) -> Option<Wait> {
+        let run = &self.facts.run;
+        let is_unrelated = self.conclusion == Some(Conclusion::Failure)
+            && run.about.problems.is_empty()
+            && !self.blocking.is_empty()
+            && self.blocking.iter().all(|finding| finding.looks_unrelated())
+            // The others were stopped by those failures.
+            && self.blocking_jobs.iter().all(|job| !job.has_failed());
+        if run.about.event != EventKind::PullRequest || run.retired_at.is_some() || run.cancelled.is_some() {
+            None
+        } else if !run.about.unapproved.is_empty() {
+            Some(Wait::Approval)
+        } else if self.blocking.iter().any(|finding| finding.kind.asks_for_decision()) {
+            Some(Wait::Decision)
+        } else {
+            is_unrelated.then_some(Wait::Unrelated)
+        }
+    }
+
     pub fn rests_on_decisions(&self) -> bool {
         !(self.excused.is_empty() && self.excused_jobs.is_empty())
     }

@@ -40,6 +40,8 @@ fn run() -> Run {
         cancelled: None,
         conclusion: None,
         excused: false,
+        waits_for: None,
+        waiting_since: None,
         created_at,
         ended_at: None,
     }

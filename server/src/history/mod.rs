@@ -1,94 +1,72 @@
-//! The queries behind both the pages and the API.
+//! The answers to the API's questions about runs and branches. The pages show the same answers.
 
-mod api;
+mod compare;
+mod features;
+mod green;
+mod grid;
+mod retention;
+mod run;
+mod search;
+mod tests;
 
 use std::collections::HashMap;
 
 use anyhow::Result;
 use lockstep_protocol::{
-    Attempt, EnvironmentRecord, FindingDetail, JobDetail, Published, RunDetail, RunId, RunSummary, TestStep, TestStepId,
+    CommitsQuery, CompareQuery, EnvironmentQuery, FeatureChangesQuery, FeaturesQuery, FlakyQuery, GreenQuery, Identity,
+    JobQuery, JobSearch, NeverRanQuery, ResultsQuery, RunBrief, RunFeatures, RunId, RunQuery, RunSearch, RunSummary,
+    SlowQuery, TestGridQuery, TestHistoryQuery, TestSearch, WhoAmI,
 };
-use lockstep_results::Features;
 
-pub use api::routes;
+pub use retention::prune;
+pub use run::step_of;
+pub use search::{Cursor, Scan, job_row};
 
 use crate::access::Viewer;
-use crate::database::placeholders;
-use crate::gate::Facts;
-use crate::http::{HttpError, HttpResult};
-use crate::queue::{self, Job};
+use crate::database::{Binds, Connection, Millis, list};
+use crate::http::{Answer, HttpResult, Routes};
 use crate::repositories::Repository;
 use crate::runs::Run;
-use crate::{Service, findings, pins, trees, triage};
 
-pub const PAGE_SIZE: usize = 50;
-
-#[derive(serde::Deserialize)]
-pub struct Paging {
-    pub before: Option<RunId>,
+pub fn routes() -> Routes {
+    Routes::new()
+        .answer::<WhoAmI>()
+        .answer::<RunSearch>()
+        .answer::<RunQuery>()
+        .answer::<RunFeatures>()
+        .answer::<JobSearch>()
+        .answer::<JobQuery>()
+        .answer::<TestSearch>()
+        .answer::<ResultsQuery>()
+        .answer::<EnvironmentQuery>()
+        .answer::<CommitsQuery>()
+        .answer::<GreenQuery>()
+        .answer::<TestGridQuery>()
+        .answer::<TestHistoryQuery>()
+        .answer::<FlakyQuery>()
+        .answer::<SlowQuery>()
+        .answer::<NeverRanQuery>()
+        .answer::<FeaturesQuery>()
+        .answer::<FeatureChangesQuery>()
+        .answer::<CompareQuery>()
 }
 
-/// One page of runs, newest first.
-pub async fn list(service: &Service, viewer: &Viewer, before: Option<RunId>) -> Result<Vec<RunSummary>> {
-    let visible: HashMap<_, _> = viewer.repositories().await?.into_iter().map(|it| (it.id, it)).collect();
-    if visible.is_empty() {
-        return Ok(Vec::new());
+impl Answer for WhoAmI {
+    async fn answer(self, viewer: &Viewer) -> HttpResult<Identity> {
+        let repositories = viewer.repositories().await?.into_iter().map(|repository| repository.name).collect();
+        Ok(Identity { login: viewer.person().map(|person| person.login.clone()), repositories })
     }
-    let ids = placeholders(3, visible.len());
-    let select = format!("SELECT * FROM runs WHERE id < $1 AND repository_id IN ({ids}) ORDER BY id DESC LIMIT $2");
-    let select = sqlx::query_as(sqlx::AssertSqlSafe(select));
-    let select = select.bind(before.unwrap_or(RunId(i64::MAX))).bind(i64::try_from(PAGE_SIZE)?);
-    let select = visible.keys().fold(select, |select, id| select.bind(*id));
-    let runs: Vec<Run> = select.fetch_all(&mut *service.database.read().await?).await?;
-    Ok(runs.iter().filter_map(|run| Some(summary(run, visible.get(&run.repository_id)?))).collect())
 }
 
-pub async fn detail(service: &Service, viewer: &Viewer, id: RunId) -> HttpResult<RunDetail> {
-    let (run, repository) = viewer.run(Some(id)).await?;
-    let connection = &mut *service.database.read().await?;
-    let facts = Facts::load(connection, run).await?;
-    let tests = triage::test_steps_of(connection, id).await?;
-    let publications = trees::publications_of(connection, id).await?;
-    let (mut jobs, current) = (Vec::new(), queue::jobs_of(connection, id).await?);
-    for job in current.iter().chain(&queue::replaced_jobs_of(connection, id).await?) {
-        let tests = tests.iter().filter(|step| step.job == job.id).cloned().collect();
-        let published = publications.iter().filter(|(publisher, _)| *publisher == job.id);
-        let attempts = queue::attempts_of(connection, job.id).await?.into_iter().map(attempt).collect();
-        jobs.push(job_detail(job, tests, published.map(|(_, publication)| publication.clone()).collect(), attempts));
-    }
-
-    let verdict = facts.verdict();
-    let overrides: HashMap<_, _> =
-        verdict.excused.iter().map(|(finding, decision)| (&finding.fingerprint, decision.id)).collect();
-    let findings = facts.findings.iter().map(|finding| FindingDetail {
-        excused_by: overrides.get(&finding.fingerprint).copied(),
-        finding: finding.clone(),
-    });
-    Ok(RunDetail {
-        headline: verdict.headline(),
-        advice: verdict.advice(service.policy_of(&repository, &facts.run)),
-        summary: summary(&facts.run, &repository),
-        problems: facts.run.about.problems.0.clone(),
-        warnings: facts.run.about.warnings.0.clone(),
-        replaced_jobs: jobs.split_off(current.len()),
-        jobs,
-        dependencies: facts.run.about.pairing.dependencies.clone(),
-        findings: findings.collect(),
-        baselines: findings::baselines_of(connection, id).await?,
-        pins: pins::pins_of(connection, id).await?,
-        blames: triage::blames_of(connection, id).await?,
-        decisions: facts.decisions.clone(),
-    })
-}
-
-pub async fn environment(
-    service: &Service,
+/// The repository and the branch that a question names, or else the only one and its default.
+async fn branch_of(
     viewer: &Viewer,
-    step: TestStepId,
-) -> HttpResult<(RunId, EnvironmentRecord)> {
-    let found = triage::record_of(&mut *service.database.read().await?, step).await?;
-    viewer.run(found.as_ref().map(|(run, _)| *run)).await?;
-    found.ok_or_else(|| HttpError::not_found("there is no such test step"))
+    repository: &Option<String>,
+    branch: &Option<String>,
+) -> HttpResult<(Repository, String)> {
+    let repository = viewer.choose(repository.as_deref()).await?;
+    let branch = branch.as_deref().unwrap_or(&repository.default_branch).trim_start_matches("refs/heads/").to_owned();
+    Ok((repository, branch))
 }
 
 pub fn summary(run: &Run, repository: &Repository) -> RunSummary {
@@ -113,42 +91,19 @@ pub fn summary(run: &Run, repository: &Repository) -> RunSummary {
         conclusion: run.conclusion,
         created_at: run.created_at.into(),
         ended_at: run.ended_at.map(Into::into),
+        is_retired: run.retired_at.is_some(),
     }
 }
 
-fn job_detail(job: &Job, tests: Vec<TestStep>, publications: Vec<Published>, attempts: Vec<Attempt>) -> JobDetail {
-    let mut features = Features::default();
-    tests.iter().filter_map(|step| step.features.as_ref()).for_each(|probed| features.merge(probed));
-    let job = job.clone();
-    JobDetail {
-        number: job.id,
-        id: job.key,
-        name: job.name,
-        workflow: job.workflow,
-        groups: job.terms.turns.iter().map(|turn| turn.group.clone()).collect(),
-        labels: job.terms.0.labels,
-        state: job.state,
-        conclusion: job.conclusion,
-        message: job.message,
-        outputs: job.outputs.0,
-        features,
-        tests,
-        publications,
-        attempts,
-    }
-}
-
-fn attempt(row: queue::Attempt) -> Attempt {
-    Attempt {
-        id: row.id,
-        number: row.number,
-        pool: row.pool,
-        worker: row.worker,
-        state: row.state,
-        message: row.message,
-        started_at: row.started_at.into(),
-        ended_at: row.ended_at.map(Into::into),
-        log_bytes: row.log_bytes,
-        steps: row.steps.0,
-    }
+/// The caller has made sure that the viewer may see them.
+pub async fn briefs(connection: &mut Connection, runs: Vec<RunId>) -> Result<HashMap<RunId, RunBrief>> {
+    let select = format!(
+        "SELECT runs.id, name, event, branch, pull, head_sha, created_at
+         FROM runs JOIN repositories ON repositories.id = repository_id WHERE runs.id IN ({})",
+        list(runs)
+    );
+    let brief = |(id, repository, event, branch, pull, head, created_at): (_, _, _, _, _, _, Millis)| {
+        (id, RunBrief { id, repository, event, branch, pull, head, created_at: created_at.into() })
+    };
+    Ok(Binds::default().rows(connection, select).await?.into_iter().map(brief).collect())
 }

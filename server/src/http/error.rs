@@ -14,15 +14,20 @@ pub type HttpResult<T> = Result<T, HttpError>;
 pub struct HttpError {
     pub status: StatusCode,
     pub message: String,
+    pub parameter: Option<String>,
 }
 
 impl HttpError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, message: message.to_string(), parameter: None }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn bad_parameter(name: &str, cause: impl std::fmt::Display) -> Self {
+        Self { parameter: Some(name.to_owned()), ..Self::bad_request(format!("`{name}` is wrong: {cause}")) }
     }
 
     pub fn forbidden(message: impl ToString) -> Self {
@@ -49,7 +54,9 @@ impl<E: Into<anyhow::Error>> From<E> for HttpError {
 /// The error rides along, so that it can be shown as a page where a person asked.
 impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
-        (self.status, Extension(self.clone()), Json(ApiError { error: self.message })).into_response()
+        let code = self.status.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "_");
+        let body = ApiError { error: self.message.clone(), code, parameter: self.parameter.clone() };
+        (self.status, Extension(self), Json(body)).into_response()
     }
 }
 

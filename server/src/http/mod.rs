@@ -1,6 +1,8 @@
 //! The routes of all parts under one roof.
 
 mod error;
+mod openapi;
+mod questions;
 mod routes;
 
 use std::sync::Arc;
@@ -17,24 +19,27 @@ use serde::de::DeserializeOwned;
 use tower_http::set_header::SetResponseHeaderLayer;
 
 pub use error::{HttpError, HttpResult};
+pub use questions::{Answer, Asked, page_size, time_range};
 pub use routes::Routes;
 
 use crate::{
-    Service, abi, access, credentials, history, inbox, logs, pages, pins, planner, queue, source, toolchains, trees,
-    triage, trust,
+    Service, abi, access, audit, bisect, credentials, gate, history, inbox, logs, pages, pins, planner, pools, queue,
+    source, toolchains, trees, triage,
 };
 
 pub type Shared = State<Arc<Service>>;
 
 /// Logs and names come from PRs. Neither may ever run as script.
-const NO_SCRIPT: &str = "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'";
+const ONLY_OUR_OWN: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                            form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 fn routes() -> Routes {
     let api = queue::routes().merge(logs::routes()).merge(trees::routes()).merge(source::routes());
-    let api = api.merge(credentials::routes()).merge(pins::routes()).merge(planner::routes()).merge(trust::routes());
+    let api = api.merge(credentials::routes()).merge(pins::routes()).merge(planner::routes()).merge(gate::routes());
     let api = api.merge(history::routes()).merge(toolchains::routes()).merge(abi::routes()).merge(triage::routes());
+    let api = api.merge(audit::routes()).merge(bisect::routes()).merge(pools::routes());
     Routes::new()
-        .nest("/api/v1", api)
+        .nest("/api/v1", openapi::with_document(api))
         .merge(inbox::routes())
         .merge(pages::routes())
         .merge(access::routes())
@@ -53,7 +58,7 @@ pub fn router(service: Arc<Service>) -> Router {
     routes
         .layer(middleware::map_response(error::adopt_rejection))
         .layer(middleware::from_fn_with_state(service.clone(), pages::frame))
-        .layer(always(CONTENT_SECURITY_POLICY, NO_SCRIPT))
+        .layer(always(CONTENT_SECURITY_POLICY, ONLY_OUR_OWN))
         .layer(always(X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(REFERRER_POLICY, "same-origin"))
         // An answer depends on who asks, so no proxy may keep it for the next.

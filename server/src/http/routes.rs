@@ -5,12 +5,14 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::MethodRouter;
 
+use super::openapi::Describe;
 use crate::Service;
 
 #[derive(Clone, Default)]
 pub struct Routes {
     pub(super) router: Router<Arc<Service>>,
     pub(super) paths: Vec<String>,
+    pub(super) operations: Vec<Describe>,
 }
 
 impl Routes {
@@ -25,6 +27,7 @@ impl Routes {
 
     pub fn merge(mut self, other: Self) -> Self {
         self.paths.extend(other.paths);
+        self.operations.extend(other.operations);
         Self { router: self.router.merge(other.router), ..self }
     }
 

@@ -1,14 +1,15 @@
 //! "Re-run" and Lockstep's own buttons on a check. On a pull request each is the command that it stands for.
 
 use anyhow::Result;
+use lockstep_protocol::{EventKind, Via};
 
 use super::dispatch::Dispatch;
-use crate::gate::{self, Command, Plea, Verb};
+use crate::audit::Deed;
+use crate::gate::{self, Command, Plea, Source, Verb};
 use crate::github::events::{Click, ClickEvent};
 use crate::outbox::{self, Subject};
 use crate::queue::{self, Again};
 use crate::runs::{self, Run};
-use crate::trust::Judge;
 
 impl Dispatch<'_> {
     pub(super) async fn click(&self, event: ClickEvent) -> Result<()> {
@@ -39,13 +40,13 @@ impl Dispatch<'_> {
                 Some(word) => gate::read_command(&format!("/lockstep {word}")),
                 None => Some(Command { verb: Verb::Again(again.clone()), reason: String::new() }),
             };
-            match (command, run.about.pull.filter(|_| run.about.event == lockstep_protocol::EventKind::PullRequest)) {
+            match (command, run.about.pull.filter(|_| run.about.event == EventKind::PullRequest)) {
                 (Some(command), Some(pull)) => {
                     // It has no comment, and its own id keeps it from being decided twice.
-                    let comment = -(self.delivery.id * MAX_RUNS as i64 + number);
+                    let source = Source::Click(self.delivery.id * MAX_RUNS as i64 + number);
                     let (actor, written_at, commit) =
                         (self.sender.clone(), self.delivery.received_at, Some(head.clone()));
-                    self.plead(Plea { comment, pull, actor, written_at, commit, command }).await?;
+                    self.plead(Plea { source, pull, actor, written_at, commit, command }).await?;
                 }
                 (Some(Command { verb: Verb::Again(again), .. }), None) => self.repeat_run(run, &again).await?,
                 _ => {}
@@ -56,15 +57,8 @@ impl Dispatch<'_> {
 
     /// With no pull request to answer on, a refusal goes to the log.
     async fn repeat_run(&self, run: &Run, again: &Again) -> Result<()> {
-        let (service, repository) = (self.service, &self.repository);
-        let judge = Judge { service, repository, site: &self.site, policy: service.policy_of(repository, run) };
-        let mut outcome = Err("that takes write access".to_owned());
-        if judge.is_member(&self.sender).await? {
-            let mut write = service.database.write().await?;
-            let run = runs::lock(&mut write, run.id).await?;
-            outcome = queue::run_again(&mut write, &service.config, run, again).await?;
-            write.commit().await?;
-        }
+        let deed = Deed::new(Some(self.repository.id), &self.sender, Via::Check, "");
+        let outcome = gate::steer(self.service, &self.repository, &self.site, run, Some(again), deed).await?;
         tracing::info!(run = %run.id, actor = self.sender, ?outcome, "was asked to run jobs again");
         Ok(())
     }

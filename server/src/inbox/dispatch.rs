@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::{Delivery, REMINDER, Reminder, TRIES, recovery};
 use crate::database::Millis;
-use crate::gate::{self, Plea};
+use crate::gate::{self, Plea, Source};
 use crate::github::events::{AppEvent, CommentEvent, Event, GroupEvent, Kind, PushEvent, login};
 use crate::github::{GithubError, Site};
 use crate::planner::{self, GroupTrigger, RunRequest, Trigger};
-use crate::repositories::{self, Repository};
+use crate::repositories::{self, Origin, Repository};
 use crate::{Service, queue, runs};
 
 pub(super) struct Dispatch<'a> {
@@ -35,9 +35,9 @@ pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()>
         })
     };
     if delivery.event == REMINDER {
-        let Reminder { repository, pull } = Deserialize::deserialize(&delivery.payload.0)?;
+        let Reminder { repository, pull, anew } = Deserialize::deserialize(&delivery.payload.0)?;
         let repository = repositories::get(&mut *service.database.read().await?, repository).await?;
-        return about(repository, login(None))?.catch_up(pull, false).await;
+        return about(repository, login(None))?.catch_up(pull, anew).await;
     }
     let (envelope, kind) =
         match Event::parse(&delivery.event, &delivery.payload.0)?.context("the event is of an unknown kind")? {
@@ -49,8 +49,7 @@ pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()>
             }
             Event::OfApp(AppEvent::Revoked { login }) => return crate::access::end_sessions_of(service, &login).await,
         };
-    let dispatch =
-        about(repositories::register(&service.database, &envelope.origin()).await?, login(envelope.sender.as_ref()))?;
+    let dispatch = about(register(service, envelope.origin()).await?, login(envelope.sender.as_ref()))?;
     match kind {
         Kind::Pull(event) => dispatch.pull(*event).await,
         Kind::Group(event) => dispatch.group(event).await,
@@ -59,6 +58,16 @@ pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()>
         Kind::Click(event) => dispatch.click(event).await,
         Kind::Repository => Ok(()),
     }
+}
+
+/// An event may be an old one, delivered late. So only GitHub's API can say that a private repository is public again.
+async fn register(service: &Service, mut origin: Origin) -> Result<Repository> {
+    let known = repositories::find(&mut *service.database.read().await?, &origin).await?;
+    if !origin.private && known.is_some_and(|known| known.private) {
+        origin.private = true;
+        recovery::ask_for(service).await?;
+    }
+    repositories::register(&service.database, &origin).await
 }
 
 impl Dispatch<'_> {
@@ -122,7 +131,7 @@ impl Dispatch<'_> {
         // GitHub rounds its times down to the second. Our own clock bounds it, in case GitHub's runs ahead.
         let written = Millis::from(comment.created_at).plus(Duration::from_secs(1));
         let plea = Plea {
-            comment: comment.id,
+            source: Source::Comment(comment.id),
             pull: event.issue.number,
             actor: login(comment.user.as_ref()).to_owned(),
             written_at: if written < self.delivery.received_at { written } else { self.delivery.received_at },
@@ -134,7 +143,7 @@ impl Dispatch<'_> {
 
     pub(super) async fn plead(&self, plea: Plea) -> Result<()> {
         let pull = plea.pull;
-        match gate::decide(self.service, &self.repository, &self.site, plea).await? {
+        match gate::decide(self.service, &self.repository, &self.site, plea).await?.0 {
             Ruling::Approval { .. } => self.catch_up(pull, false).await,
             Ruling::Refresh => self.catch_up(pull, true).await,
             _ => Ok(()),

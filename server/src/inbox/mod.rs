@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use receive::routes;
 pub use recovery::recover;
 
-use crate::database::{Millis, Packed, Topic, pack, plain};
+use crate::database::{Millis, Packed, Topic, Write, pack, plain};
 use crate::github::GithubError;
 use crate::{Service, lanes, repositories};
 
@@ -32,6 +32,8 @@ const REMINDER: &str = "reminder";
 struct Reminder {
     repository: RepositoryId,
     pull: i64,
+    /// It gets a new run even if it has one.
+    anew: bool,
 }
 
 #[derive(sqlx::FromRow)]
@@ -52,16 +54,21 @@ pub async fn process(service: Arc<Service>) {
 /// Has a pull request looked at, in its turn among its repository's webhooks.
 async fn remind(service: &Service, repository: RepositoryId, pull: i64) -> Result<()> {
     let mut write = service.database.write().await?;
-    let lane = repositories::get(&mut write, repository).await?.github_id();
+    add_reminder(&mut write, repository, pull, false).await?;
+    write.commit().await
+}
+
+pub async fn add_reminder(write: &mut Write, repository: RepositoryId, pull: i64, anew: bool) -> Result<()> {
+    let lane = repositories::get(write, repository).await?.github_id();
     // Of two that wait, at least one has not been begun.
     let insert = sqlx::query(
         "INSERT INTO deliveries (guid, event, lane, payload, received_at, due_at) SELECT $1, $2, $3, $4, $5, $5
          WHERE (SELECT COUNT(*) FROM deliveries WHERE lane = $3 AND due_at IS NOT NULL AND event = $2 AND payload = $4) < 2",
     );
     let insert = insert.bind(Secret::random().expose().to_owned()).bind(REMINDER).bind(lane);
-    insert.bind(pack(&Reminder { repository, pull })?).bind(Millis::now()).execute(&mut *write).await?;
+    insert.bind(pack(&Reminder { repository, pull, anew })?).bind(Millis::now()).execute(&mut **write).await?;
     write.wake(Topic::Inbox);
-    write.commit().await
+    Ok(())
 }
 
 async fn process_next(service: Arc<Service>, lane: i64) -> Result<bool> {

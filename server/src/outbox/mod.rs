@@ -43,10 +43,10 @@ pub async fn touch(write: &mut Write, repository: RepositoryId, subject: &Subjec
         Subject::Job(..) => 3,
     };
     sqlx::query(
-        "INSERT INTO outbox (repository_id, subject, priority, due_at, posted)
-         SELECT id, $2, $3, $4, '{}' FROM repositories WHERE id = $1 AND installation IS NOT NULL
+        "INSERT INTO outbox (repository_id, subject, priority, due_at, touched_at, posted)
+         SELECT id, $2, $3, $4, $4, '{}' FROM repositories WHERE id = $1 AND installation IS NOT NULL
          ON CONFLICT (repository_id, subject) DO UPDATE
-         SET version = outbox.version + 1, due_at = COALESCE(outbox.due_at, $4)",
+         SET version = outbox.version + 1, touched_at = $4, due_at = COALESCE(outbox.due_at, $4)",
     )
     .bind(repository)
     .bind(Json(subject))

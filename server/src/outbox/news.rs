@@ -17,7 +17,7 @@ pub async fn of_repeat(service: &Service, job: JobId) -> Result<Reply> {
     };
     let mut results = Vec::new();
     for step in triage::test_steps_of(connection, run.id).await?.iter().filter(|step| step.job == job.id) {
-        results.extend(triage::results_of(connection, step.id, false).await?.into_iter().flat_map(|(_, tests)| tests));
+        results.extend(triage::results_of(connection, step.id).await?);
     }
     results.retain(|result| result.name == *test && result.code.was_executed());
 

@@ -7,7 +7,7 @@ use lockstep_protocol::RepositoryId;
 use maud::{Markup, html};
 
 use super::frame::{Page, form, page};
-use super::time;
+use super::parts::{empty, table, time};
 use crate::access::tokens::{self, MAX_DAYS, MAX_NAME_LENGTH, Scope, Token, Wish};
 use crate::access::{Role, Session, Submission, Viewer};
 use crate::http::{HttpError, HttpResult, Path, Routes, Shared};
@@ -28,27 +28,25 @@ async fn show(State(service): Shared, viewer: Viewer, session: Session) -> HttpR
     let tokens = tokens::of(&service, &session.person).await?;
     let body = html! {
         h1 { (session.person.login) }
-        table {
-            thead { tr { th { "Repository" } th { "Your role" } } }
-            tbody { @for (role, repository) in &roles { tr { td { (repository.name) } td { (role) } } } }
-        }
+        (table("", "Roles", &["Repository", "Your role"], html! {
+            @for (role, repository) in &roles { tr { td { (repository.name) } td { (role) } } }
+        }))
         h2 { "API tokens" }
-        @if tokens.is_empty() { p { "You have none." } } @else {
-            table {
-                thead { tr { th { "Name" } th { "Scopes" } th { "Repositories" } th { "Expires" } th {} } }
-                tbody { @for token in &tokens { (row(&session, token, &roles)) } }
-            }
+        @if tokens.is_empty() { (empty("You have none.")) } @else {
+            (table("list", "API tokens", &["Name", "Scopes", "Repositories", "Expires", "Revoke"], html! {
+                @for token in &tokens { (row(&session, token, &roles)) }
+            }))
         }
-        h2 { "A new token" }
-        (form(&session, "/account/tokens", fields(&roles)))
+        h2 #new-token { "A new token" }
+        div.card.stack { (form(&session, "/account/tokens", fields(&roles))) }
     };
-    Ok(page("Account", false, body))
+    Ok(page("Account", body))
 }
 
 fn row(session: &Session, token: &Token, roles: &[(Role, Repository)]) -> Markup {
     html! {
         tr {
-            td { (token.name) }
+            td.main { (token.name) }
             td { @for scope in token.scopes.iter() { div { (scope) } } }
             td { @for (_, repository) in roles { @if token.repositories.contains(&repository.id) { div { (repository.name) } } } }
             td.nowrap { (time(token.expires_at.into())) }
@@ -60,19 +58,20 @@ fn row(session: &Session, token: &Token, roles: &[(Role, Repository)]) -> Markup
 fn fields(roles: &[(Role, Repository)]) -> Markup {
     html! {
         label { "Name " input name="name" maxlength=(MAX_NAME_LENGTH) required; }
-        label { "Lasts " input name="days" type="number" min="1" max=(MAX_DAYS) value="30" required; " days" }
+        label { "Days that it lasts" input name="days" type="number" min="1" max=(MAX_DAYS) value="30" required; }
         fieldset {
             legend { "Scopes" }
-            label { input type="checkbox" name="scope" value=(Scope::Read) checked; " read: runs, logs and toolchains" }
-            label { input type="checkbox" name="scope" value=(Scope::Dispatch); " dispatch: start workflows, with write access" }
+            label.tick { input type="checkbox" name="scope" value=(Scope::Read) checked; " read: runs, logs and toolchains" }
+            label.tick { input type="checkbox" name="scope" value=(Scope::Dispatch); " dispatch: start workflows and bisections, with write access" }
+            label.tick { input type="checkbox" name="scope" value=(Scope::Decide); " decide: approve, override, waive, retry, cancel and hold pools, as far as you may" }
         }
         fieldset {
             legend { "Repositories" }
             @for (_, repository) in roles {
-                label { input type="checkbox" name="repository" value=(repository.id) checked[roles.len() == 1]; " " (repository.name) }
+                label.tick { input type="checkbox" name="repository" value=(repository.id) checked[roles.len() == 1]; " " (repository.name) }
             }
         }
-        button { "Make the token" }
+        button.primary { "Make the token" }
     }
 }
 
@@ -84,7 +83,7 @@ async fn create(State(service): Shared, viewer: Viewer, form: Submission) -> Htt
         repositories: viewer.repositories().await?,
     };
     for scope in form.all("scope") {
-        let scope = scope.parse().map_err(|_| HttpError::bad_request("a scope is `read` or `dispatch`"))?;
+        let scope = scope.parse().map_err(|_| HttpError::bad_request("a scope is `read`, `dispatch` or `decide`"))?;
         wish.scopes.extend(Some(scope).filter(|scope| !wish.scopes.contains(scope)));
     }
     let asked: Vec<_> = form.all("repository").map(|id| id.parse().ok().map(RepositoryId)).collect();
@@ -96,11 +95,11 @@ async fn create(State(service): Shared, viewer: Viewer, form: Submission) -> Htt
     let token = tokens::create(&service, &form.session.person, &wish).await?;
     let body = html! {
         h1 { "The token “" (wish.name) "”" }
-        p { "Copy it now: it can't be shown again." }
-        pre { "export LOCKSTEP_API_TOKEN=" (token.expose()) }
+        p { "Copy it now: it can't be shown again. Paste it into " code { "lockstep login" } ", or set it for a program:" }
+        pre tabindex="0" { "export LOCKSTEP_API_TOKEN=" (token.expose()) }
         p { a href="/account" { "Back to your tokens" } }
     };
-    Ok(page("A new token", false, body))
+    Ok(page("A new token", body))
 }
 
 async fn revoke(State(service): Shared, Path(id): Path<i64>, form: Submission) -> HttpResult<Redirect> {

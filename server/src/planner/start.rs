@@ -1,43 +1,78 @@
 //! Runs that no commit announces: those of the clock, and those that someone starts by hand.
 
 use anyhow::Result;
-use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::post;
-use lockstep_protocol::{Dispatch, Dispatched, Secret};
+use lockstep_protocol::{Act, Dispatch, Dispatched, InputField, Secret, Startable, Workflows, WorkflowsQuery};
+use lockstep_workflow::Workflow;
 use serde_json::json;
 
+use super::files::Files;
 use super::{Cause, Refusal, RunRequest, Trigger, plan};
-use crate::Service;
 use crate::access::Viewer;
-use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::audit::Deed;
+use crate::commits::Commits;
+use crate::http::{Answer, HttpError, HttpResult, Routes};
+use crate::pins::Fetcher;
 use crate::repositories::Repository;
+use crate::{Service, runs};
 
 /// As on GitHub.
 const MAX_INPUT_BYTES: usize = 65_535;
 
 pub fn routes() -> Routes {
-    Routes::new().route("/dispatches", post(dispatch))
+    Routes::new().answer::<Dispatch>().answer::<WorkflowsQuery>()
 }
 
-async fn dispatch(State(service): Shared, viewer: Viewer, Json(asked): Json<Dispatch>) -> HttpResult<Json<Dispatched>> {
-    let (actor, repository) = viewer.dispatcher(asked.repository.as_deref()).await?;
-    if json!(asked.inputs).to_string().len() > MAX_INPUT_BYTES {
-        return Err(HttpError::bad_request(format!("the inputs take more than {MAX_INPUT_BYTES} bytes")));
-    }
+impl Answer for Dispatch {
+    async fn answer(self, viewer: &Viewer) -> HttpResult<Dispatched> {
+        let (service, (actor, repository)) = (&viewer.service, viewer.dispatcher(self.repository.as_deref()).await?);
+        if json!(self.inputs).to_string().len() > MAX_INPUT_BYTES {
+            return Err(HttpError::bad_parameter("inputs", format!("they take more than {MAX_INPUT_BYTES} bytes")));
+        }
+        let inputs = self.inputs.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+        let (key, cause) = (Secret::random().expose().to_owned(), Cause::Dispatch(inputs));
+        let planned = async {
+            let request = request(service, &repository, key, &actor.person.login, &self.git_ref, cause).await?;
+            let run = plan(service, &RunRequest { workflow: Some(self.workflow.clone()), ..request }).await?;
+            anyhow::Ok(run.ok_or_else(|| Refusal(format!("no [[policy]] of the server covers {}", self.git_ref)))?)
+        };
+        let run = planned.await.map_err(|error| match error.is::<Refusal>() {
+            true => HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, error),
+            false => error.into(),
+        })?;
 
-    let inputs = asked.inputs.into_iter().map(|(name, value)| (name, value.into())).collect();
-    let (key, cause) = (Secret::random().expose().to_owned(), Cause::Dispatch(inputs));
-    let planned = async {
-        let request = request(&service, &repository, key, &actor.login, &asked.git_ref, cause).await?;
-        let run = plan(&service, &RunRequest { workflow: Some(asked.workflow), ..request }).await?;
-        anyhow::Ok(run.ok_or_else(|| Refusal(format!("no [[policy]] of the server covers {}", asked.git_ref)))?)
-    };
-    match planned.await {
-        Ok(run) => Ok(Json(Dispatched { run, url: service.run_url(run) })),
-        Err(error) if error.is::<Refusal>() => Err(HttpError::new(StatusCode::UNPROCESSABLE_ENTITY, error)),
-        Err(error) => Err(error.into()),
+        let mut write = service.database.write().await?;
+        let mut deed = Deed::by(&actor, Some(repository.id), "").on(&runs::get(&mut write, run).await?);
+        deed.subjects = self.inputs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        deed.record(&mut write, Act::Dispatch, &format!("started {} on {}", self.workflow, self.git_ref)).await?;
+        write.commit().await?;
+        Ok(Dispatched { run, url: service.run_url(run) })
+    }
+}
+
+impl Answer for WorkflowsQuery {
+    async fn answer(self, viewer: &Viewer) -> HttpResult<Workflows> {
+        let (service, repository) = (&*viewer.service, &viewer.choose(self.repository.as_deref()).await?);
+        let git_ref = self.git_ref.unwrap_or_else(|| repository.default_branch.clone());
+        let git = Commits::of(service, repository).await?;
+        let commit = match git.tip(&git_ref).await? {
+            Some(tip) => tip,
+            None => git.resolve(&git_ref).await?,
+        };
+        let fetcher = Fetcher { service, repository, policy: service.policy_for(repository, &git_ref) };
+        let files = Files::read(fetcher, &commit, None).await?;
+        let startable = |workflow: &Workflow| {
+            let fields = workflow.form()?.iter().map(|input| InputField {
+                name: input.name.clone(),
+                description: input.description.clone(),
+                required: input.must_be_given(),
+                default: input.default.as_ref().map(|default| default.source().to_owned()),
+                options: input.options(),
+            });
+            Some(Startable { path: workflow.path.clone(), name: workflow.name.clone(), inputs: fields.collect() })
+        };
+        let workflows = files.roots.iter().filter_map(|root| startable(files.library.get(root).ok()?)).collect();
+        Ok(Workflows { repository: repository.name.clone(), git_ref, workflows })
     }
 }
 

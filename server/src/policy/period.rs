@@ -11,6 +11,29 @@ pub struct Period {
     pub end: Timestamp,
 }
 
+impl Period {
+    /// A day, a time, or a length such as `7d` before `now`.
+    pub fn past(text: &str, now: Timestamp) -> Result<Self, String> {
+        Self::around(text, |length| now.checked_sub(length).ok())
+    }
+
+    /// The same, with a length counted from `now` on.
+    pub fn future(text: &str, now: Timestamp) -> Result<Self, String> {
+        Self::around(text, |length| now.checked_add(length).ok())
+    }
+
+    fn around(text: &str, from_now: impl Fn(SignedDuration) -> Option<Timestamp>) -> Result<Self, String> {
+        let lower = text.to_lowercase();
+        let hours = [('h', 1), ('d', 24), ('w', 7 * 24)]
+            .into_iter()
+            .find_map(|(unit, hours)| Some(i64::from(lower.strip_suffix(unit)?.trim().parse::<u16>().ok()?) * hours));
+        match hours.and_then(|hours| from_now(SignedDuration::from_hours(hours))) {
+            Some(time) => Ok(Self { start: time, end: time }),
+            None => text.to_owned().try_into().map_err(|advice| format!("{advice}, or a length such as 12h, 7d or 2w")),
+        }
+    }
+}
+
 impl TryFrom<String> for Period {
     type Error = String;
 

@@ -78,7 +78,8 @@ async fn replace(write: &mut Write, job: JobId, with_copy: bool) -> Result<()> {
     for statement in [
         "UPDATE jobs SET replaced = 1 WHERE id = $1",
         // Its results are no later run's baseline.
-        "UPDATE test_steps SET place = NULL WHERE job_id = $1 AND run_id = (SELECT run_id FROM jobs WHERE id = $1)",
+        "UPDATE test_steps SET place = NULL, series_id = NULL
+         WHERE job_id = $1 AND run_id = (SELECT run_id FROM jobs WHERE id = $1)",
         "DELETE FROM abi_changes WHERE job_id = $1 AND run_id = (SELECT run_id FROM jobs WHERE id = $1)",
     ] {
         sqlx::query(statement).bind(job).execute(&mut **write).await?;

@@ -12,8 +12,7 @@ use lockstep_protocol::{
 use lockstep_store::Digest;
 use serde::Deserialize;
 
-use super::jobs;
-use crate::database::{Connection, Json, Millis, Topic, Write, plain};
+use crate::database::{Connection, Flag, Json, Millis, Topic, Write, plain};
 use crate::http::{HttpError, HttpResult, Shared, bearer_token};
 use crate::{Service, credentials};
 
@@ -21,6 +20,7 @@ use crate::{Service, credentials};
 pub struct Attempt {
     pub id: AttemptId,
     pub job_id: JobId,
+    pub run_id: RunId,
     pub number: i64,
     pub pool: String,
     pub worker: String,
@@ -28,7 +28,12 @@ pub struct Attempt {
     pub state: AttemptState,
     pub message: Option<String>,
     pub log_bytes: i64,
+    pub log_lines: i64,
+    pub log_error: Option<i64>,
+    #[sqlx(try_from = "Flag")]
+    pub log_kept: bool,
     pub steps: Json<Vec<StepReport>>,
+    pub queued_at: Millis,
     pub started_at: Millis,
     pub ended_at: Option<Millis>,
 }
@@ -50,9 +55,7 @@ impl FromRequestParts<Arc<Service>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> HttpResult<Self> {
         let select = sqlx::query_as(
-            "SELECT attempts.*, jobs.run_id, runs.repository_id
-             FROM attempts JOIN jobs ON jobs.id = attempts.job_id JOIN runs ON runs.id = jobs.run_id
-             WHERE attempts.lease = $1",
+            "SELECT attempts.*, runs.repository_id FROM attempts JOIN runs ON runs.id = run_id WHERE lease = $1",
         );
         let select = select.bind(hash(bearer_token(&parts.headers)?));
         let caller = select.fetch_optional(&mut *service.database.read().await?).await?;
@@ -101,7 +104,12 @@ pub(super) async fn heartbeat(
         write.commit().await?;
     }
     loop {
-        let cancel = jobs::get_job(&mut *service.database.read().await?, attempt.job_id).await?.message;
+        let select = sqlx::query_scalar(
+            "SELECT jobs.message FROM attempts JOIN jobs ON jobs.id = job_id
+             WHERE attempts.id = $1 AND attempts.state <> 'lost'",
+        );
+        let cancel = select.bind(attempt.id).fetch_optional(&mut *service.database.read().await?).await?;
+        let cancel: Option<String> = cancel.ok_or_else(too_late)?;
         if cancel.is_none() || beat.knows_of_cancel {
             tokio::select! {
                 _ = cancellations.changed() => continue,
@@ -115,8 +123,9 @@ pub(super) async fn heartbeat(
 
 pub(super) async fn start(write: &mut Write, job: JobId, pool: &str, claim: &Claim, until: Millis) -> Result<Attempt> {
     let insert = sqlx::query_as(
-        "INSERT INTO attempts (job_id, number, pool, worker, lease, expires_at, state, started_at)
-         VALUES ($1, (SELECT COUNT(*) + 1 FROM attempts WHERE job_id = $1), $2, $3, $4, $5, $6, $7) RETURNING *",
+        "INSERT INTO attempts (job_id, number, pool, worker, lease, expires_at, state, started_at, run_id, queued_at)
+         SELECT $1, (SELECT COUNT(*) + 1 FROM attempts WHERE job_id = $1), $2, $3, $4, $5, $6, $7, run_id, queued_at
+         FROM queue WHERE job_id = $1 AND pool = $2 RETURNING *",
     )
     .bind(job)
     .bind(pool)
@@ -147,9 +156,17 @@ pub(super) async fn with_token(connection: &mut Connection, token: &str) -> Resu
     Ok(sqlx::query_as("SELECT * FROM attempts WHERE lease = $1").bind(hash(token)).fetch_optional(connection).await?)
 }
 
+pub async fn find_attempt(connection: &mut Connection, id: AttemptId) -> Result<Option<Attempt>> {
+    Ok(sqlx::query_as("SELECT * FROM attempts WHERE id = $1").bind(id).fetch_optional(connection).await?)
+}
+
 pub async fn attempts_of(connection: &mut Connection, job: JobId) -> Result<Vec<Attempt>> {
-    Ok(sqlx::query_as("SELECT * FROM attempts WHERE job_id = $1 ORDER BY number")
-        .bind(job)
-        .fetch_all(connection)
-        .await?)
+    let select = sqlx::query_as("SELECT * FROM attempts WHERE job_id = $1 ORDER BY number");
+    Ok(select.bind(job).fetch_all(connection).await?)
+}
+
+pub async fn attempts_in(connection: &mut Connection, run: RunId) -> Result<Vec<Attempt>> {
+    let select =
+        sqlx::query_as("SELECT * FROM attempts WHERE job_id IN (SELECT id FROM jobs WHERE run_id = $1) ORDER BY id");
+    Ok(select.bind(run).fetch_all(connection).await?)
 }

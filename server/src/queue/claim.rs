@@ -8,10 +8,10 @@ use lockstep_protocol::{Assignment, AttemptState, Claim, Input, JobId, JobState,
 
 use super::attempts::{self, Attempt};
 use super::jobs;
-use crate::database::{Millis, Topic};
+use crate::database::{Millis, Topic, plain};
 use crate::http::{HttpError, HttpResult, Shared, bearer_token};
 use crate::planner::Pipeline;
-use crate::{Service, repositories, runs, toolchains, trees};
+use crate::{Service, bisect, pools, repositories, runs, toolchains, trees};
 
 const MAX_WORKER_NAME_BYTES: usize = 100;
 const MIN_LEASE_TOKEN_BYTES: usize = 32;
@@ -31,7 +31,7 @@ pub async fn claim(
             "a worker's name has {MAX_WORKER_NAME_BYTES} bytes at most, a lease's token {MIN_LEASE_TOKEN_BYTES} at least"
         )));
     }
-    crate::setup::note_worker(&service.database, pool, &claim.worker).await?;
+    pools::note_worker(&service.database, pool, &claim.worker).await?;
     let earlier = attempts::with_token(&mut *service.database.read().await?, claim.lease.expose()).await?;
     let attempt = match earlier {
         Some(attempt) => Some(attempt).filter(|attempt| attempt.state == AttemptState::Running),
@@ -67,8 +67,13 @@ async fn wait_for_job(service: &Service, pool: &str, claim: &Claim) -> Result<Op
 
 async fn take_job(service: &Service, pool: &str, claim: &Claim) -> Result<Option<Attempt>> {
     let oldest = || {
-        sqlx::query_as::<_, (JobId, RunId)>("SELECT job_id, run_id FROM queue WHERE pool = $1 ORDER BY job_id LIMIT 1")
-            .bind(pool)
+        sqlx::query_as::<_, (JobId, RunId)>(
+            "SELECT job_id, run_id FROM queue WHERE pool = $1
+               AND NOT EXISTS (SELECT 1 FROM holds WHERE holds.pool = $1 AND worker IN ('', $2))
+             ORDER BY job_id LIMIT 1",
+        )
+        .bind(pool)
+        .bind(plain(&claim.worker))
     };
     // Most wake-ups are for another pool, and a read keeps those away from the writer.
     while oldest().fetch_optional(&mut *service.database.read().await?).await?.is_some() {
@@ -107,6 +112,9 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
                 inputs.push(Input { job: needed.name.clone(), from: None, publication: published.publication });
             }
         }
+    }
+    if let Some(probe) = &job.terms.probe {
+        bisect::substitute(connection, probe, &mut inputs).await?;
     }
     let policy = service.policy_of(&repository, &run);
     Ok(Assignment {

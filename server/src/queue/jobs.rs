@@ -6,6 +6,7 @@ use lockstep_protocol::{JobConclusion, JobId, JobState, RepositoryId, RunId, Sha
 use lockstep_workflow::{CallingLeg, Ended, JobResult, JobSpec, Turn, is_within};
 use serde::{Deserialize, Serialize};
 
+use crate::bisect::Probe;
 use crate::database::{Connection, Flag, Json, Millis, Packed, Topic, Write, pack, plain};
 use crate::outbox::{self, Subject};
 use crate::runs::LockedRun;
@@ -54,6 +55,14 @@ pub struct Terms {
     pub task: Option<Task>,
     /// The one pool that may run it, whatever its labels.
     pub pool: Option<String>,
+    /// What it tries for a bisection.
+    pub probe: Option<Probe>,
+}
+
+impl Terms {
+    fn is_aside(&self) -> bool {
+        matches!(self.task, Some(Task::Repeat { .. }))
+    }
 }
 
 /// How a job ended.
@@ -78,7 +87,7 @@ impl Job {
 
     /// It is in the run only to answer a question, and has no say in the gate.
     pub fn is_aside(&self) -> bool {
-        matches!(self.terms.task, Some(Task::Repeat { .. }))
+        self.terms.is_aside()
     }
 
     /// It only stands for a required job that the run lacks.
@@ -134,6 +143,10 @@ impl Job {
         .execute(&mut **write)
         .await?;
         write.wake(Topic::Progress);
+        // A probe says nothing of the commit whose run it is in.
+        if self.terms.probe.is_some() {
+            return Ok(());
+        }
         outbox::touch(write, run.repository_id, &self.check(run)).await
     }
 
@@ -153,7 +166,7 @@ impl Job {
         self.message = outcome.message;
         self.explained = outcome.explained;
         self.outputs = Json(outcome.outputs);
-        if self.is_aside() {
+        if self.is_aside() && self.terms.probe.is_none() {
             outbox::touch(write, run.repository_id, &Subject::Repeat(self.id)).await?;
         }
         self.set_state(write, run, JobState::Ended).await
@@ -186,8 +199,8 @@ pub(super) struct NewJob<'a> {
 
 pub(super) async fn insert(write: &mut Write, run: &LockedRun, job: NewJob<'_>) -> Result<Job> {
     let insert = sqlx::query_as(concat!(
-        "INSERT INTO jobs (run_id, workflow, job_key, name, check_name, terms, spec, state, pools)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, '[]') RETURNING ",
+        "INSERT INTO jobs (run_id, workflow, job_key, name, check_name, terms, spec, state, aside, pools)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, '[]') RETURNING ",
         columns!()
     ))
     .bind(run.id)
@@ -195,9 +208,10 @@ pub(super) async fn insert(write: &mut Write, run: &LockedRun, job: NewJob<'_>) 
     .bind(job.key)
     .bind(plain(job.name))
     .bind(plain(job.check_name))
-    .bind(Json(job.terms))
+    .bind(Json(&job.terms))
     .bind(job.spec.map(pack).transpose()?)
-    .bind(JobState::Held);
+    .bind(JobState::Held)
+    .bind(Flag::from(job.terms.is_aside()));
     Ok(insert.fetch_one(&mut **write).await?)
 }
 

@@ -18,10 +18,10 @@ use axum::routing::{get, post, put};
 use lockstep_protocol::MAX_REPORT_BYTES;
 
 pub use again::{Again, run_again};
-pub use attempts::{Attempt, Caller, Leased, attempts_of};
+pub use attempts::{Attempt, Caller, Leased, attempts_in, attempts_of, find_attempt};
 pub use jobs::{Job, get_job, jobs_of, newest_with_check, replaced_jobs_of, spec_of};
-pub use own_jobs::{check_headers, repeat};
-pub use reaper::reap;
+pub use own_jobs::{MAX_REPEATS, Model, Trial, check_headers, find_models, repeat, start_trial};
+pub use reaper::{reap, take_back};
 pub use schedule::{advance, cancel_run};
 pub use turns::usher;
 

@@ -3,16 +3,20 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use lockstep_protocol::{HeaderTask, JobId, Task, TestStep, names_test};
+use lockstep_protocol::{HeaderTask, JobId, Published, RunId, Stage, Task, names_test};
 use lockstep_workflow::{Action, JobSpec, Step};
+use serde::{Deserialize, Serialize};
 
 use super::jobs::{self, Job, NewJob, Terms};
 use super::schedule::requeue;
-use crate::database::Write;
+use crate::bisect::Probe;
+use crate::database::{Connection, Write};
 use crate::runs::LockedRun;
 use crate::{Config, Policy, trees, triage};
 
 const HEADER_TIMEOUT: Duration = Duration::from_mins(10);
+pub const MAX_REPEATS: u32 = 500;
+
 /// Each takes a worker that others are waiting for.
 const MAX_REPEATS_AT_ONCE: usize = 3;
 
@@ -59,54 +63,81 @@ pub async fn repeat(
     if all.iter().filter(|job| job.is_aside() && job.conclusion.is_none()).count() >= MAX_REPEATS_AT_ONCE {
         return Ok(Err(format!("This run has {MAX_REPEATS_AT_ONCE} repeats under way. Wait for one of them to end.")));
     }
-    let Some((model, step, test, mut spec)) = find_model(write, run, &all, test, pool).await? else {
+    let mut models = find_models(write, run.id, &all, test).await?;
+    models.sort_by_key(|model| model.pool != *pool);
+    let Some(model) = models.first() else {
         let cause =
             "No job of this run has run that test on a stored toolchain. Give the test's name as the gate shows it.";
         return Ok(Err(cause.to_owned()));
     };
-    let publications = trees::publications_of(write, run.id).await?;
-    let is_needed = |publisher: &JobId| all.iter().any(|other| other.id == *publisher && model.needs(other));
+    let (publications, job) = (trees::publications_of(write, run.id).await?, jobs::get_job(write, model.job).await?);
+    let is_needed = |publisher: &JobId| all.iter().any(|other| other.id == *publisher && job.needs(other));
     if publications.iter().any(|(publisher, published)| is_needed(publisher) && published.expired_at.is_some()) {
         return Ok(Err(
             "This run's toolchain has expired, so no worker was taken. Push again to build another.".to_owned()
         ));
     }
-
-    spec.outputs = Default::default();
-    let (number, task) =
-        (all.iter().filter(|job| job.is_aside()).count() + 1, Some(Task::Repeat { step, test: test.clone(), times }));
-    let terms = Terms { ancestors: model.terms.ancestors.clone(), task, pool: Some(pool.clone()), ..Terms::default() };
-    let (key, name) = (&format!("repeat {number}"), &format!("{times} times {test} on {pool}"));
-    let check_name = &format!("lockstep / repeat {number} of run {}", run.id);
-    let new = NewJob { workflow: &model.workflow, key, name, check_name, terms, spec: Some(&spec) };
-    let mut job = jobs::insert(write, run, new).await?;
-    requeue(write, config, run, &mut job).await?;
-    Ok(Ok(job.id))
+    let name = format!("{times} times {} on {pool}", model.test);
+    start_trial(write, config, run, Trial { model, name, times, pool, probe: None }).await.map(Ok)
 }
 
-/// A job that ran the test without building its toolchain, best on that pool: with the step, the test's whole name,
-/// and its spec.
-async fn find_model<'a>(
-    write: &mut Write,
-    run: &LockedRun,
-    all: &'a [Job],
-    test: &str,
-    pool: &str,
-) -> Result<Option<(&'a Job, usize, String, JobSpec)>> {
-    let mut steps: Vec<TestStep> = triage::test_steps_of(write, run.id).await?;
-    steps.retain(|step| step.stage != lockstep_protocol::Stage::BuildOnly);
-    steps.sort_by_key(|step| step.pool != pool);
-    let publications = trees::publications_of(write, run.id).await?;
-    for step in steps {
-        let Some(job) = all.iter().find(|job| job.id == step.job && !job.is_aside()) else { continue };
-        let mut own = publications.iter().filter(|(publisher, _)| *publisher == job.id).map(|(_, it)| &it.publication);
-        if own.any(|publication| step.environment.toolchains.get(&publication.name) == Some(&publication.tree)) {
+/// A test step that ran some test without having built its toolchain.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Model {
+    pub job: JobId,
+    pub step: usize,
+    /// Its whole name.
+    pub test: String,
+    pub pool: String,
+    pub has_failed: bool,
+    /// The names of the run's own toolchains that it had.
+    pub toolchains: Vec<String>,
+}
+
+/// `all` are the run's jobs.
+pub async fn find_models(connection: &mut Connection, run: RunId, all: &[Job], test: &str) -> Result<Vec<Model>> {
+    let (publications, mut models) = (trees::publications_of(connection, run).await?, Vec::new());
+    for step in triage::test_steps_of(connection, run).await? {
+        let had = |(_, it): &&(JobId, Published)| {
+            step.environment.toolchains.get(&it.publication.name) == Some(&it.publication.tree)
+        };
+        let counts = step.stage != Stage::BuildOnly && all.iter().any(|job| job.id == step.job && !job.is_aside());
+        if !counts || publications.iter().filter(had).any(|(publisher, _)| *publisher == step.job) {
             continue;
         }
-        let results = triage::results_of(write, step.id, false).await?.map(|(_, results)| results).unwrap_or_default();
-        if let Some(result) = results.into_iter().find(|result| names_test(test, &result.name)) {
-            return Ok(Some((job, step.index, result.name, jobs::spec_of(write, job.id).await?)));
-        }
+        let results = triage::results_of(connection, step.id).await?;
+        models.extend(results.into_iter().find(|result| names_test(test, &result.name)).map(|result| Model {
+            job: step.job,
+            step: step.index,
+            test: result.name,
+            pool: step.pool.clone(),
+            has_failed: result.code.is_failure(),
+            toolchains: publications.iter().filter(had).map(|(_, it)| it.publication.name.clone()).collect(),
+        }));
     }
-    Ok(None)
+    Ok(models)
+}
+
+/// A model's steps up to its test step, which runs only the one test.
+pub struct Trial<'a> {
+    pub model: &'a Model,
+    pub name: String,
+    pub times: u32,
+    pub pool: &'a str,
+    pub probe: Option<Probe>,
+}
+
+pub async fn start_trial(write: &mut Write, config: &Config, run: &LockedRun, trial: Trial<'_>) -> Result<JobId> {
+    let Trial { model, name, times, pool, probe } = trial;
+    let (original, mut spec) = (jobs::get_job(write, model.job).await?, jobs::spec_of(write, model.job).await?);
+    spec.outputs = Default::default();
+    let number = jobs::jobs_of(write, run.id).await?.iter().filter(|job| job.is_aside()).count() + 1;
+    let task = Some(Task::Repeat { step: model.step, test: model.test.clone(), times });
+    let (ancestors, pool) = (original.terms.0.ancestors, Some(pool.to_owned()));
+    let terms = Terms { ancestors, task, pool, probe, ..Terms::default() };
+    let (key, check_name) = (&format!("repeat {number}"), &format!("lockstep / repeat {number} of run {}", run.id));
+    let new = NewJob { workflow: &original.workflow, key, name: &name, check_name, terms, spec: Some(&spec) };
+    let mut job = jobs::insert(write, run, new).await?;
+    requeue(write, config, run, &mut job).await?;
+    Ok(job.id)
 }

@@ -9,9 +9,9 @@ use lockstep_protocol::{AttemptId, JobConclusion, JobId, JobState, RunId};
 use super::attempts::{self, Attempt};
 use super::jobs::{self, Job, Outcome};
 use super::schedule::{advance, requeue};
-use crate::database::{Millis, Write};
+use crate::database::{Millis, Topic, Write};
 use crate::runs::{self, LockedRun};
-use crate::{Config, Service, findings, gate};
+use crate::{Config, Service, findings, gate, pools};
 
 pub async fn reap(service: Arc<Service>) {
     let started = std::time::Instant::now();
@@ -31,12 +31,10 @@ pub async fn reap(service: Arc<Service>) {
 
 async fn sweep(service: &Service) -> Result<()> {
     let mut connection = service.database.read().await?;
-    let expired: Vec<(AttemptId, RunId)> = sqlx::query_as(
-        "SELECT attempts.id, jobs.run_id FROM attempts JOIN jobs ON jobs.id = attempts.job_id WHERE expires_at < $1",
-    )
-    .bind(Millis::now())
-    .fetch_all(&mut *connection)
-    .await?;
+    let expired: Vec<(AttemptId, RunId)> = sqlx::query_as("SELECT id, run_id FROM attempts WHERE expires_at < $1")
+        .bind(Millis::now())
+        .fetch_all(&mut *connection)
+        .await?;
     let overdue: Vec<(JobId, RunId)> = sqlx::query_as("SELECT DISTINCT job_id, run_id FROM queue WHERE queued_at < $1")
         .bind(Millis::now().minus(service.config.timing.queue_timeout))
         .fetch_all(&mut *connection)
@@ -85,7 +83,22 @@ pub(super) async fn recover(
         let message = format!("It was given up after {} attempts. In the last, {cause}.", attempt.number);
         fail(write, run, &mut job, message).await?;
     }
-    advance(write, config, run).await
+    advance(write, config, run).await?;
+    pools::note_loss(write, attempt).await
+}
+
+/// Sends a running job back to the queue, through no fault of its own or its worker's.
+pub async fn take_back(service: &Service, attempt: &Attempt, cause: &str) -> Result<()> {
+    let mut write = service.database.write().await?;
+    let run = runs::lock(&mut write, attempt.run_id).await?;
+    let mut job = jobs::get_job(&mut write, attempt.job_id).await?;
+    // One that is being cancelled is about to end by itself.
+    if job.message.is_none() && attempts::end(&mut write, attempt.id, Some(cause), &[]).await? {
+        requeue(&mut write, &service.config, &run, &mut job).await?;
+        advance(&mut write, &service.config, &run).await?;
+        write.wake(Topic::Cancellation);
+    }
+    write.commit().await
 }
 
 async fn stop_waiting(service: &Service, job: JobId, run: RunId) -> Result<()> {

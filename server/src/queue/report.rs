@@ -9,7 +9,7 @@ use super::reaper::recover;
 use super::schedule::advance;
 use crate::findings::{self, Assessment};
 use crate::http::{HttpError, HttpResult, Shared};
-use crate::{runs, trees};
+use crate::{pools, runs, trees};
 
 pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): axum::Json<Report>) -> HttpResult<()> {
     let attempt = &caller.attempt;
@@ -48,6 +48,7 @@ pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): 
         tracing::info!(run = %run.id, job = job.name, conclusion = %outcome.conclusion, "a job ended");
         job.end(&mut write, &run, outcome).await?;
         advance(&mut write, &service.config, &run).await?;
+        pools::note_report(&mut write, &run, &job, attempt, &report).await?;
     }
     Ok(write.commit().await?)
 }

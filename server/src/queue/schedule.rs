@@ -12,11 +12,12 @@ use super::turns::Turns;
 use crate::database::Write;
 use crate::planner::Pipeline;
 use crate::runs::LockedRun;
-use crate::{Config, findings, gate, toolchains, triage};
+use crate::{Config, bisect, findings, gate, toolchains, triage};
 
 /// Call it in the write that made the change, so that a run with no unfinished job is always a finished run.
 pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Result<()> {
     let jobs = jobs::jobs_of(write, run.id).await?;
+    bisect::advance(write, config, run, &jobs).await?;
     let turns = Turns::of(write, run, &jobs).await?;
     if run.cancelled.is_some() {
         turns.finish(write, &jobs).await?;

@@ -86,7 +86,7 @@ async fn open_database(config: &Config) -> Result<Database> {
     let database = opened.map_err(|_| anyhow!("it does not answer; check `database`"))??;
     let trial = async {
         let mut write = database.write().await?;
-        sqlx::query("DELETE FROM pool_visits WHERE pool = ''").execute(&mut *write).await?;
+        sqlx::query("DELETE FROM workers WHERE pool = ''").execute(&mut *write).await?;
         write.commit().await
     };
     trial.await.context("it takes no writes; check its disk, and the rights of the server's user")?;

@@ -7,7 +7,6 @@ mod registration;
 mod repositories;
 
 pub use doctor::{Checkup, examine};
-pub(crate) use pools::note_worker;
 pub use registration::{Credentials, Manifest, Registration};
 
 /// The least that the App can work with.

@@ -3,15 +3,13 @@
 mod loans;
 
 use anyhow::Result;
-use axum::extract::{Query, State};
-use axum::routing::get;
 use lockstep_protocol::{Publication, RepositoryId, RunId, Sha, StoredToolchain, ToolchainQuery};
 
 pub use loans::{borrow_for, loans_of};
 
 use crate::access::Viewer;
 use crate::database::{Connection, Json, Millis, plain};
-use crate::http::{HttpError, HttpResult, Routes, Shared};
+use crate::http::{Answer, HttpError, HttpResult, Routes};
 use crate::{history, runs};
 
 const MIN_COMMIT_DIGITS: usize = 7;
@@ -55,21 +53,18 @@ enum Builders {
 }
 
 pub fn routes() -> Routes {
-    Routes::new().route("/toolchain", get(toolchain))
+    Routes::new().answer::<ToolchainQuery>()
 }
 
-async fn toolchain(
-    State(service): Shared,
-    viewer: Viewer,
-    Query(query): Query<ToolchainQuery>,
-) -> HttpResult<axum::Json<StoredToolchain>> {
-    let repository = viewer.choose(query.repository.as_deref()).await?;
-    let connection = &mut *service.database.read().await?;
-    let found = find(connection, repository.id, &query.of, &query.name, Builders::Anyone)
-        .await?
-        .map_err(HttpError::not_found)?;
-    let run = history::summary(&runs::get(connection, found.run_id).await?, &repository);
-    Ok(axum::Json(StoredToolchain { repository: repository.id, run, publication: found.publication.0 }))
+impl Answer for ToolchainQuery {
+    async fn answer(self, viewer: &Viewer) -> HttpResult<StoredToolchain> {
+        let repository = viewer.choose(self.repository.as_deref()).await?;
+        let connection = &mut *viewer.service.database.read().await?;
+        let found = find(connection, repository.id, &self.of, &self.name, Builders::Anyone).await?;
+        let found = found.map_err(HttpError::not_found)?;
+        let run = history::summary(&runs::get(connection, found.run_id).await?, &repository);
+        Ok(StoredToolchain { repository: repository.id, run, publication: found.publication.0 })
+    }
 }
 
 /// The toolchain, or why there is none.

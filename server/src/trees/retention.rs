@@ -1,4 +1,4 @@
-//! How long toolchains, artifacts and caches are kept.
+//! How long things are kept, and the expiry of toolchains, artifacts and caches.
 
 use std::time::Duration;
 
@@ -23,6 +23,15 @@ pub struct Retention {
     /// Counted from an entry's last use.
     #[serde(with = "humantime_serde")]
     pub cache: Duration,
+    /// Counted from an attempt's end.
+    #[serde(with = "humantime_serde")]
+    pub logs: Duration,
+    /// The record of a pull request's runs, but for the one with which it was merged.
+    #[serde(with = "humantime_serde")]
+    pub pull_history: Duration,
+    /// The record of all other runs.
+    #[serde(with = "humantime_serde")]
+    pub history: Duration,
     /// The branches and tags that are nightly builds.
     pub nightlies: Vec<Pattern>,
     /// Branches, tags and commits that are kept for good, as every tag is that is not a nightly.
@@ -33,7 +42,18 @@ impl Default for Retention {
     fn default() -> Self {
         let days = |days: u64| Duration::from_hours(24 * days);
         let (nightlies, pinned) = (patterns(&["nightly*"]), Vec::new());
-        Self { pull: days(3), branch: days(14), nightly: days(90), cache: days(7), nightlies, pinned }
+        let (logs, pull_history, history) = (days(90), days(180), days(730));
+        Self {
+            pull: days(3),
+            branch: days(14),
+            nightly: days(90),
+            cache: days(7),
+            logs,
+            pull_history,
+            history,
+            nightlies,
+            pinned,
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use sqlx::AssertSqlSafe;
 
 use super::{Case, Signed, Step, load_step};
 use crate::Service;
-use crate::database::{Connection, Flag, ROWS_AT_ONCE, Write, placeholders, plain, rows};
+use crate::database::{Connection, Flag, Millis, ROWS_AT_ONCE, Write, placeholders, plain, rows};
 use crate::findings::lineage::{self, Lineage, runs_for_commit};
 use crate::runs::{self, LockedRun};
 
@@ -178,7 +178,7 @@ async fn baseline(connection: &mut Connection, case: &Case<'_>, ancestors: &[Sha
 }
 
 /// PostgreSQL can't index a long text.
-fn key(test: &str) -> String {
+pub fn key(test: &str) -> String {
     plain(&test[..test.floor_char_boundary(1000)])
 }
 
@@ -245,10 +245,12 @@ impl Lessons {
         let lessons = Vec::from_iter(self.0.into_iter().filter(|_| run.about.trusted));
         for batch in lessons.chunks(ROWS_AT_ONCE) {
             let sql = format!(
-                "INSERT INTO failures (repository_id, configuration, step_id, test, signature, flaky) VALUES {}",
-                rows(batch.len(), 3, 3)
+                "INSERT INTO failures (repository_id, configuration, step_id, run_id, created_at, test, signature, flaky)
+                 VALUES {}",
+                rows(batch.len(), 5, 3)
             );
-            let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(run.repository_id).bind(configuration(step)).bind(id);
+            let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(run.repository_id).bind(configuration(step));
+            insert = insert.bind(id).bind(run.id).bind(Millis::now());
             for (test, signature, flaky) in batch {
                 insert = insert.bind(key(test)).bind(signature).bind(Flag::from(*flaky));
             }

@@ -1,25 +1,25 @@
 //! What a test step's features and results mean, beside its build stage, its baseline and the history.
 
 mod blame;
+pub mod catalogues;
 mod failures;
 mod features;
 mod history;
-mod never_ran;
+pub mod series;
 mod shards;
 mod skips;
 mod sources;
 mod test_steps;
 
 use anyhow::Result;
-use axum::routing::{get, post};
+use axum::routing::post;
 use lockstep_protocol::{Finding, FindingKind, Stage, TestReport};
 use lockstep_results::TestResult;
 
 pub use blame::{blames_of, find_blame, store_blame};
-pub use history::Lessons;
-pub use never_ran::never_ran;
+pub use history::{Lessons, key};
 pub use shards::check_shards;
-pub use test_steps::{NewTestStep, Step, load_step, record_of, results_of, test_steps_of};
+pub use test_steps::{NewTestStep, Step, load_step, record_of, results_of, retried_in, test_steps_of};
 
 use crate::findings::job_finding;
 use crate::findings::lineage::Lineage;
@@ -31,7 +31,7 @@ use history::History;
 use sources::Sources;
 
 pub fn routes() -> Routes {
-    Routes::new().route("/lease/shard", post(shards::plan)).route("/never-ran", get(never_ran::as_json))
+    Routes::new().route("/lease/shard", post(shards::plan))
 }
 
 /// One test step, with all that it is judged by.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use axum::Json;
 use axum::extract::State;
-use lockstep_protocol::{FindingKind, JobConclusion, RunId, ShardPlan, ShardQuery, TestStep, TestStepId};
+use lockstep_protocol::{FindingKind, JobConclusion, ShardPlan, ShardQuery, TestStep, TestStepId};
 
 use super::{results_of, test_steps_of};
 use crate::database::{Write, plain};
@@ -54,8 +54,8 @@ pub async fn plan(
     // lit's filters ignore letter case, so names that differ only in that have to stay together.
     let mut durations = BTreeMap::<String, f64>::new();
     for step in steps {
-        let results: Option<(RunId, _)> = results_of(&mut *service.database.read().await?, step, false).await?;
-        for test in results.into_iter().flat_map(|(_, tests)| tests).filter(|test| test.lit_path().is_some()) {
+        let results = results_of(&mut *service.database.read().await?, step).await?;
+        for test in results.into_iter().filter(|test| test.lit_path().is_some()) {
             *durations.entry(test.name.to_ascii_lowercase()).or_default() +=
                 test.seconds.unwrap_or(0.0).max(LEAST_SECONDS);
         }

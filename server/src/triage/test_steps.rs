@@ -1,20 +1,20 @@
-//! Test steps in the database: features and environment in a row, and all results in one blob.
+//! Test steps in the database: each is one row, with its features, its environment and all its results.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use lockstep_protocol::{
-    EnvironmentRecord, JobId, RunId, Shard, Stage, StepEnvironment, StepReport, TestReport, TestStep, TestStepId,
-};
-use lockstep_results::{Code, Device, Features, TestResult, table};
+use lockstep_protocol::{EnvironmentRecord, JobId, RunId, Shard, Stage, StepReport, TestReport, TestStep, TestStepId};
+use lockstep_results::{Code, Features, Sheet, TestResult, table};
 use lockstep_store::Digest;
 use serde_json::json;
 
-use super::Lessons;
+use super::history::key;
+use super::{Lessons, catalogues, series};
+use crate::Service;
 use crate::database::{Connection, Json, Packed, Write, pack, plain};
-use crate::queue::Attempt;
-use crate::runs::LockedRun;
+use crate::queue::{Attempt, Job};
+use crate::runs::{LockedRun, Run};
 
 /// A test step as it is compared with others.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl<'a> Step<'a> {
             variables: step.environment.clone().unwrap_or_default(),
             libraries: test.linking.libraries.clone(),
         };
-        let (suite, pool, features) = (plain(&test.suite), attempt.pool.clone(), test.results.features.clone());
+        let (suite, pool, features) = (key(&test.suite), attempt.pool.clone(), test.results.features.clone());
         Self {
             run,
             suite,
@@ -76,9 +76,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn all_features(&self) -> BTreeSet<&str> {
-        let sets =
-            self.features.iter().flat_map(|features| [&features.global].into_iter().chain(features.devices.values()));
-        sets.flatten().map(String::as_str).collect()
+        self.features.as_ref().map(Features::all).unwrap_or_default()
     }
 
     /// A test that several lit calls ran has a result for each.
@@ -91,68 +89,68 @@ impl<'a> Step<'a> {
 /// A step's row, with its large parts compressed before the write begins.
 pub struct NewTestStep {
     step: Step<'static>,
-    job: JobId,
+    job: Job,
     index: usize,
     shard: Option<Shard>,
     counts: BTreeMap<Code, u64>,
-    results: Vec<u8>,
+    feature_set: Option<String>,
+    sheet: Sheet,
     retried: Vec<u8>,
     pub lessons: Lessons,
-    /// A repeated test's step is not one to compare others with.
-    pub is_aside: bool,
 }
 
 impl NewTestStep {
-    pub fn new(job: JobId, step: &Step, test: &TestReport) -> Result<Self> {
-        let Step { run, suite, stage, pool, features, record, exit, tests: _ } = step;
+    pub async fn new(service: &Service, run: &Run, job: &Job, step: &Step<'_>, test: &TestReport) -> Result<Self> {
+        let numbers = catalogues::enrol(service, run, &step.suite, &step.tests).await?;
+        let feature_set = series::enrol_features(service, step).await?;
+        let Step { run, suite, stage, pool, features, record, exit, tests } = step;
         let (suite, pool, features, record) = (suite.clone(), pool.clone(), features.clone(), record.clone());
+        let (run, stage, exit) = (*run, *stage, exit.clone());
         Ok(Self {
-            step: Step {
-                run: *run,
-                suite,
-                stage: *stage,
-                pool,
-                features,
-                record,
-                exit: exit.clone(),
-                tests: Cow::Borrowed(&[]),
-            },
-            job,
+            step: Step { run, suite, stage, pool, features, record, exit, tests: Cow::Borrowed(&[]) },
+            job: job.clone(),
             index: test.step,
             shard: test.shard,
             counts: test.results.counts(),
-            results: test.results.tests.packed()?.into_owned(),
+            feature_set,
+            sheet: Sheet::pack(tests, &numbers)?,
             retried: table::pack(&test.retried)?,
             lessons: Lessons::default(),
-            is_aside: false,
         })
     }
 
     pub async fn insert(self, write: &mut Write, run: &LockedRun) -> Result<()> {
         let step = &self.step;
+        let series = series::extend(write, run, &self.job, step).await?;
         let insert = sqlx::query_scalar(
-            "INSERT INTO test_steps (run_id, job_id, step_index, suite, stage, pool, place, selectors, machine, worker,
-                                     shard, features, devices, environment, counts, record, results, retried, failure)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19) RETURNING id",
+            "INSERT INTO test_steps (run_id, job_id, series_id, step_index, suite, stage, pool, place, selectors,
+               machine, worker, feature_set, failure, shard, counts, verdicts, durations, features, record, retried,
+               outputs)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)
+             RETURNING id",
         )
         .bind(run.id)
-        .bind(self.job)
+        .bind(self.job.id)
+        .bind(series)
         .bind(i64::try_from(self.index)?)
         .bind(&step.suite)
         .bind(step.stage)
         .bind(&step.pool)
-        .bind((!self.is_aside).then(|| step.place()))
+        // A repeated test's step is not one to compare others with.
+        .bind((!self.job.is_aside()).then(|| step.place()))
         .bind(step.selectors())
         .bind(step.machine())
         .bind(&step.record.worker)
+        .bind(&self.feature_set)
+        .bind(&step.exit)
         .bind(Json(self.shard))
-        .bind(Json(&step.features))
-        .bind(Json(&step.record.devices))
-        .bind(Json(&step.record.variables))
         .bind(Json(self.counts))
+        .bind(self.sheet.verdicts)
+        .bind(self.sheet.durations)
+        .bind(pack(&step.features)?)
         .bind(pack(&step.record)?)
-        .bind(self.results)
-        .bind(self.retried).bind(&step.exit);
+        .bind(self.retried)
+        .bind(self.sheet.outputs);
         let id = insert.fetch_one(&mut **write).await?;
         self.lessons.store(write, run, id, step).await
     }
@@ -168,15 +166,14 @@ struct Row {
     stage: Stage,
     pool: String,
     shard: Json<Option<Shard>>,
-    features: Json<Option<Features>>,
-    devices: Json<Vec<Device>>,
-    environment: Json<StepEnvironment>,
+    features: Packed<Option<Features>>,
+    record: Packed<EnvironmentRecord>,
     counts: Json<BTreeMap<Code, u64>>,
 }
 
 pub async fn test_steps_of(connection: &mut Connection, run: RunId) -> Result<Vec<TestStep>> {
     let select = sqlx::query_as(
-        "SELECT id, job_id, step_index, suite, stage, pool, shard, features, devices, environment, counts
+        "SELECT id, job_id, step_index, suite, stage, pool, shard, features, record, counts
          FROM test_steps WHERE run_id = $1 ORDER BY id",
     );
     let step = |row: Row| TestStep {
@@ -188,20 +185,19 @@ pub async fn test_steps_of(connection: &mut Connection, run: RunId) -> Result<Ve
         pool: row.pool,
         shard: row.shard.0,
         features: row.features.0,
-        devices: row.devices.0,
-        environment: row.environment.0,
+        devices: row.record.0.devices,
+        environment: row.record.0.variables,
         counts: row.counts.0,
     };
     Ok(select.bind(run).fetch_all(connection).await?.into_iter().map(step).collect())
 }
 
 pub async fn load_step(connection: &mut Connection, id: TestStepId) -> Result<Step<'static>> {
-    let select = sqlx::query_as(
-        "SELECT run_id, suite, stage, pool, features, record, failure, results FROM test_steps WHERE id = $1",
-    );
-    let (run, suite, stage, pool, Json(features), Packed(record), exit, tests): (_, _, _, _, _, _, _, Vec<u8>) =
-        select.bind(id).fetch_one(connection).await?;
-    Ok(Step { run, suite, stage, pool, features, record, exit, tests: Cow::Owned(table::unpack(&tests)?) })
+    let select =
+        sqlx::query_as("SELECT run_id, suite, stage, pool, features, record, failure FROM test_steps WHERE id = $1");
+    let (run, suite, stage, pool, Packed(features), Packed(record), exit) =
+        select.bind(id).fetch_one(&mut *connection).await?;
+    Ok(Step { run, suite, stage, pool, features, record, exit, tests: results_of(connection, id).await?.into() })
 }
 
 pub async fn record_of(connection: &mut Connection, step: TestStepId) -> Result<Option<(RunId, EnvironmentRecord)>> {
@@ -209,16 +205,19 @@ pub async fn record_of(connection: &mut Connection, step: TestStepId) -> Result<
     Ok(select.fetch_optional(connection).await?.map(|(run, Packed(record))| (run, record)))
 }
 
-/// Each test's last result or, with `retried`, the failures that came before those.
-pub async fn results_of(
-    connection: &mut Connection,
-    step: TestStepId,
-    retried: bool,
-) -> Result<Option<(RunId, Vec<TestResult>)>> {
-    let select = sqlx::query_as(match retried {
-        true => "SELECT run_id, retried FROM test_steps WHERE id = $1",
-        false => "SELECT run_id, results FROM test_steps WHERE id = $1",
-    });
-    let row: Option<(RunId, Vec<u8>)> = select.bind(step).fetch_optional(connection).await?;
-    row.map(|(run, results)| Ok((run, table::unpack(&results)?))).transpose()
+/// Each test's last result, sorted by name.
+pub async fn results_of(connection: &mut Connection, step: TestStepId) -> Result<Vec<TestResult>> {
+    let select = sqlx::query_as(
+        "SELECT repository_id, suite, verdicts, durations, outputs FROM test_steps JOIN runs ON runs.id = run_id
+         WHERE test_steps.id = $1",
+    );
+    let (repository, suite, verdicts, durations, outputs): (_, String, _, _, _) =
+        select.bind(step).fetch_one(&mut *connection).await?;
+    Ok(Sheet { verdicts, durations, outputs }.unpack(&mut catalogues::load(connection, repository, &suite).await?)?)
+}
+
+/// The failures that came before those.
+pub async fn retried_in(connection: &mut Connection, step: TestStepId) -> Result<Vec<TestResult>> {
+    let select = sqlx::query_scalar::<_, Vec<u8>>("SELECT retried FROM test_steps WHERE id = $1");
+    Ok(table::unpack(&select.bind(step).fetch_one(connection).await?)?)
 }

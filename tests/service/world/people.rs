@@ -1,7 +1,8 @@
 //! What people do on GitHub in a story, and what they see there.
 
 use lockstep_fake_github::{Change, CheckRun, Pull};
-use lockstep_protocol::RunDetail;
+use lockstep_protocol::{EnvironmentQuery, EnvironmentRecord, ResultsQuery, RunDetail, TestStepId};
+use lockstep_results::TestResult;
 
 use super::{BRANCH, GATE, World, job, samples, soon};
 
@@ -96,6 +97,14 @@ impl World {
             .run(runs.iter().find(|run| run.head.as_str() == head).expect("the commit has no run").id)
             .await
             .unwrap()
+    }
+
+    pub async fn results(&self, id: TestStepId) -> Vec<TestResult> {
+        self.client.ask(&ResultsQuery { id, retried: false, name: None }).await.unwrap()
+    }
+
+    pub async fn environment(&self, id: TestStepId) -> EnvironmentRecord {
+        self.client.ask(&EnvironmentQuery { id }).await.unwrap()
     }
 
     /// The log of a job's last attempt.

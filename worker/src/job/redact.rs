@@ -40,6 +40,7 @@ fn redact_step(step: &mut StepReport, hide: &mut impl FnMut(&mut String)) {
         tolerated: _,
         skipped_for_failure: _,
         seconds: _,
+        is_hand_off: _,
     } = step;
     [name, summary].into_iter().chain(error).for_each(&mut *hide);
     if let Some(StepEnvironment { path, ld_library_path, toolchains: _ }) = environment {

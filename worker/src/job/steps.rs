@@ -21,6 +21,9 @@ pub(super) const MAX_STEPS: usize = 5000;
 /// As on GitHub.
 const MAX_ANNOTATIONS: usize = 50;
 
+const HAND_OFFS: [BuiltIn; 4] =
+    [BuiltIn::PublishToolchain, BuiltIn::InstallToolchain, BuiltIn::UploadArtifact, BuiltIn::DownloadArtifact];
+
 impl Job<'_> {
     pub async fn run_steps(&mut self, halt: &Halt, mut deadline: Instant) {
         let mut halts = halt.0.subscribe();
@@ -107,6 +110,7 @@ impl Job<'_> {
                 && step.condition.decide(&unfailed) != Ok(Some(false)),
             error,
             seconds: started.elapsed().as_secs_f64(),
+            is_hand_off: matches!(step.action, Action::BuiltIn { action, .. } if HAND_OFFS.contains(&action)),
             environment: self.step.started_with.take(),
             annotations: self.place_annotations(said.annotations),
             summary: std::mem::take(&mut self.step.summary),

@@ -60,7 +60,7 @@ fn admit(
     repository: Option<Repository>,
     authorization: Option<&HeaderValue>,
 ) -> Result<Repository, StatusCode> {
-    let is_public = |repository: &Repository| repository.hosted.visibility == Visibility::Public;
+    let is_public = |repository: &Repository| repository.hosted.settings().visibility == Visibility::Public;
     let Some(authorization) = authorization else {
         return repository.filter(is_public).ok_or(StatusCode::UNAUTHORIZED);
     };

@@ -15,13 +15,14 @@ impl Repository {
     /// The repository as `owner` has it: the original, or else a fork, which is described but not served.
     pub(crate) fn json(&self, owner: &Account) -> Value {
         let (github, hosted) = (&self.github, &self.hosted);
-        let (fork, private) = (owner.id != hosted.owner.id, hosted.visibility == Visibility::Private);
+        let settings = hosted.settings().clone();
+        let (fork, private) = (owner.id != hosted.owner.id, settings.visibility == Visibility::Private);
         let id = if fork { hosted.id + owner.id } else { hosted.id };
-        let full_name = format!("{}/{}", owner.login, hosted.name);
+        let full_name = format!("{}/{}", owner.login, settings.name);
         let html_url = format!("{}/{full_name}", github.shared.url);
         Object::new("R", id, format!("{}/repos/{full_name}", github.api_url()), html_url.clone())
             .with(json!({
-                "name": hosted.name,
+                "name": settings.name,
                 "full_name": full_name,
                 "owner": github.user_json(owner),
                 "fork": fork,

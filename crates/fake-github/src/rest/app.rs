@@ -23,7 +23,7 @@ pub(super) async fn installations(
     as_app(&github, &headers)?;
     let owners: BTreeMap<_, _> =
         github.state().repositories.values().map(|it| (it.owner.id, it.owner.clone())).collect();
-    let all = Vec::from_iter(owners.into_values());
+    let all = Vec::from_iter(owners.into_values().filter(|owner| !github.state().uninstalled.contains(&owner.id)));
     let (page, links) = paging.cut(&github, &uri, &all);
     Ok((links, Json(page.iter().map(|owner| github.installation_json(owner)).collect::<Value>())))
 }
@@ -34,9 +34,11 @@ pub(super) async fn repositories(
     uri: Uri,
 ) -> impl IntoResponse {
     let hosted = Vec::from_iter(caller.github.state().repositories.values().cloned());
-    let mut all = Vec::from_iter(hosted.iter().filter_map(|it| caller.github.repository(&it.owner.login, &it.name)));
+    let mut all =
+        Vec::from_iter(hosted.into_iter().map(|hosted| crate::Repository { github: caller.github.clone(), hosted }));
     all.retain(|repository| caller.grant.covers(repository));
     all.sort_by_key(crate::Repository::id);
+    all.dedup_by_key(|repository| repository.id());
     let (page, links) = paging.cut(&caller.github, &uri, &all);
     let page: Value = page.iter().map(|repository| repository.json(&repository.hosted.owner)).collect();
     (links, Json(json!({ "total_count": all.len(), "repositories": page })))

@@ -33,12 +33,15 @@ pub(super) async fn create(
     }
     let installed: Vec<_> =
         github.state().repositories.values().filter(|it| it.owner.id == installation).cloned().collect();
-    if installed.is_empty() {
+    if installed.is_empty() || github.state().uninstalled.contains(&installation) {
         return Err(Refusal::not_found());
     }
 
     let wanted = if body.is_empty() { Narrowing::default() } else { parse(&body)? };
-    let by_name = wanted.repositories.iter().map(|name| installed.iter().find(|it| it.name.eq_ignore_ascii_case(name)));
+    let by_name = wanted
+        .repositories
+        .iter()
+        .map(|name| installed.iter().find(|it| it.settings().name.eq_ignore_ascii_case(name)));
     let by_id = wanted.repository_ids.iter().map(|id| installed.iter().find(|it| it.id == *id));
     let selected: Option<Vec<u64>> = by_name.chain(by_id).map(|found| Some(found?.id)).collect();
     let selected = selected.ok_or_else(|| Refusal::invalid("a repository is not part of this installation"))?;

@@ -6,8 +6,7 @@ mod store;
 use std::time::Duration;
 
 use bytes::Bytes;
-use lockstep_results::TestResult;
-use reqwest::{Method, RequestBuilder, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +14,8 @@ pub use lease::Lease;
 pub use store::Store;
 
 use crate::{
-    AbiQuery, AbiReport, Assignment, AttemptId, Claim, Dispatch, Dispatched, EnvironmentRecord, RepositoryId,
-    RunDetail, RunId, RunSummary, Secret, StoredToolchain, TestStepId, ToolchainQuery,
+    Assignment, AttemptId, Claim, Question, RepositoryId, RunDetail, RunId, RunQuery, RunSearch, RunSummary, Search,
+    Secret,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,9 +27,14 @@ const FEW_TRIES: usize = 5;
 pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The body of every answer that is not a success.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ApiError {
+    /// For a person.
     pub error: String,
+    /// For a program: the status's name, such as `not_found`.
+    pub code: String,
+    /// The one that is wrong, if it is known.
+    pub parameter: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -116,34 +120,25 @@ impl Client {
         Self { token: Some(token), ..self }
     }
 
+    /// It is sent once, since a second copy might do a second time what the first did.
+    pub async fn ask<Q: Question>(&self, question: &Q) -> Result<Q::Answer, ClientError> {
+        let mut fields: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(question)?)?;
+        fields.retain(|_, value| !value.is_null());
+        let path = Q::PATH[1..].replace("{id}", &fields.remove("id").unwrap_or_default().to_string());
+        let request = match Q::METHOD {
+            "get" => self.request(Method::GET, &path).query(&fields),
+            _ => self.request(Method::POST, &path).json(&fields),
+        };
+        decode(send(request).await?)
+    }
+
     /// The newest runs, newest first.
     pub async fn runs(&self) -> Result<Vec<RunSummary>, ClientError> {
-        decode(send(self.request(Method::GET, "runs")).await?)
+        Ok(self.ask(&RunSearch(Search::default())).await?.items)
     }
 
-    pub async fn run(&self, run: RunId) -> Result<RunDetail, ClientError> {
-        decode(send(self.request(Method::GET, &format!("runs/{run}"))).await?)
-    }
-
-    pub async fn test_results(&self, step: TestStepId) -> Result<Vec<TestResult>, ClientError> {
-        decode(send(self.request(Method::GET, &format!("test-steps/{step}/results"))).await?)
-    }
-
-    pub async fn environment(&self, step: TestStepId) -> Result<EnvironmentRecord, ClientError> {
-        decode(send(self.request(Method::GET, &format!("test-steps/{step}/environment"))).await?)
-    }
-
-    pub async fn toolchain(&self, query: &ToolchainQuery) -> Result<StoredToolchain, ClientError> {
-        decode(send(self.request(Method::GET, "toolchain").query(query)).await?)
-    }
-
-    pub async fn abi_report(&self, query: &AbiQuery) -> Result<AbiReport, ClientError> {
-        decode(send(self.request(Method::GET, "abi-report").query(query)).await?)
-    }
-
-    /// It is sent once, since a second copy would start a second run.
-    pub async fn dispatch(&self, dispatch: &Dispatch) -> Result<Dispatched, ClientError> {
-        decode(send(self.request(Method::POST, "dispatches").json(dispatch)).await?)
+    pub async fn run(&self, id: RunId) -> Result<RunDetail, ClientError> {
+        self.ask(&RunQuery { id }).await
     }
 
     /// A repository's trees, to read.
@@ -153,7 +148,12 @@ impl Client {
 
     /// An attempt's log so far, from byte `offset` on.
     pub async fn log(&self, attempt: AttemptId, offset: u64) -> Result<Bytes, ClientError> {
-        send(self.request(Method::GET, &format!("attempts/{attempt}/log?offset={offset}"))).await
+        Ok(self.open_log(attempt, offset).await?.bytes().await?)
+    }
+
+    /// The same, to be read piece by piece.
+    pub async fn open_log(&self, attempt: AttemptId, offset: u64) -> Result<Response, ClientError> {
+        open(self.request(Method::GET, &format!("attempts/{attempt}/log?offset={offset}"))).await
     }
 
     /// The name of the pool that a token belongs to. Waits for the server to come up.
@@ -188,12 +188,16 @@ fn decode<T: DeserializeOwned>(body: Bytes) -> Result<T, ClientError> {
 }
 
 async fn send(request: RequestBuilder) -> Result<Bytes, ClientError> {
+    Ok(open(request).await?.bytes().await?)
+}
+
+async fn open(request: RequestBuilder) -> Result<Response, ClientError> {
     let response = request.send().await?;
     let status = response.status();
-    let body = response.bytes().await?;
     if status.is_success() {
-        return Ok(body);
+        return Ok(response);
     }
+    let body = response.bytes().await?;
     let message = match serde_json::from_slice::<ApiError>(&body) {
         Ok(answer) => answer.error,
         Err(_) => String::from_utf8_lossy(&body).chars().take(200).collect(),

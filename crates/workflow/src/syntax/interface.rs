@@ -66,7 +66,9 @@ impl Reader<'_> {
             _ => Kind::Text,
         };
         let default = fields.get("default").map(|default| self.template(default, place));
-        let input = Input { name: entry.key.clone(), kind, required: self.is_required(fields), default: None };
+        let description = fields.get("description").and_then(|text| self.scalar(text)).unwrap_or_default();
+        let input =
+            Input { name: entry.key.clone(), description, kind, required: self.is_required(fields), default: None };
         // GitHub, too, objects only when the default is used.
         if let Some(default) = default.as_ref().filter(|default| default.value.is_constant())
             && let Ok(text) = default.value.render(&Scope::new(&Contexts::new()))

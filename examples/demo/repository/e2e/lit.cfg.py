@@ -1,5 +1,6 @@
 """End-to-end tests in two stages: test-mode=build-only compiles them, and run-only runs them on a GPU."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,12 +12,6 @@ import lit.formats
 config = globals()["config"]
 lit_config = globals()["lit_config"]
 
-# The simulated GPUs: each one's selector and features.
-GPUS = {
-    "cuda": ("cuda:gpu", {"cuda", "aspect-fp64", "sg-32"}),
-    "pvc": ("level_zero:gpu", {"level_zero", "arch-intel_gpu_pvc", "aspect-fp64", "sg-16", "sg-32"}),
-}
-
 # A feature is present if a small program links with these options. The simulated kits need none.
 LINK_PROBES = {
     "cuda_dev_kit": [],
@@ -25,6 +20,9 @@ LINK_PROBES = {
 }
 
 suite = Path(__file__).parent
+
+# The simulated GPUs: each one's selector and features.
+GPUS = json.loads((suite / "devices.json").read_text())
 
 
 def links(options: list[str]) -> bool:
@@ -55,7 +53,7 @@ if mode == "build-only":
 elif mode == "run-only" and gpu in GPUS:
     selector, device_features = GPUS[gpu]
     features |= {"run-mode", "any-device-is-gpu"}
-    devices[selector] = device_features
+    devices[selector] = set(device_features)
     commands = {"build": "true", "build-preview": "true", "run": f"env ONEAPI_DEVICE_SELECTOR={selector}"}
 else:
     lit_config.fatal("pass --param test-mode=build-only, or --param test-mode=run-only with --param gpu=cuda or pvc")

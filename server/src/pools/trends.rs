@@ -1,0 +1,70 @@
+//! Queue time, duration and pass rate by pool, from sums that are kept as jobs end.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstep_protocol::{PoolTrend, TrendPoint, Trends, TrendsQuery};
+
+use crate::access::Viewer;
+use crate::database::{Binds, Flag, Millis, Write, list};
+use crate::http::{Answer, HttpError, HttpResult, time_range};
+use crate::queue::Attempt;
+use crate::runs::Run;
+
+const HOUR: i64 = 3_600_000;
+const DAY: i64 = 24 * HOUR;
+const MAX_DAYS: i64 = 800;
+pub const HOURS_KEPT: Duration = Duration::from_hours(14 * 24);
+
+pub(super) async fn add(write: &mut Write, run: &Run, attempt: &Attempt, has_passed: bool) -> Result<()> {
+    let now = Millis::now().0;
+    let upsert = sqlx::query(
+        "INSERT INTO pool_totals AS t (repository_id, pool, passed, queued, longest_queue, worked, jobs, span, start)
+         VALUES ($1, $2, $3, $4, $4, $5, 1, $6, $7), ($1, $2, $3, $4, $4, $5, 1, $8, $9)
+         ON CONFLICT (repository_id, span, start, pool) DO UPDATE SET
+           jobs = t.jobs + 1, passed = t.passed + $3, queued = t.queued + $4, worked = t.worked + $5,
+           longest_queue = CASE WHEN t.longest_queue < $4 THEN $4 ELSE t.longest_queue END",
+    );
+    let upsert = upsert.bind(run.repository_id).bind(&attempt.pool).bind(Flag::from(has_passed));
+    let upsert = upsert.bind(attempt.started_at.0 - attempt.queued_at.0).bind(now - attempt.started_at.0);
+    upsert.bind(HOUR).bind(now - now % HOUR).bind(DAY).bind(now - now % DAY).execute(&mut **write).await?;
+    Ok(())
+}
+
+impl Answer for TrendsQuery {
+    async fn answer(self, viewer: &Viewer) -> HttpResult<Trends> {
+        let (since, until) = time_range(self.since.as_deref(), self.until.as_deref())?;
+        let until = until.filter(|until| *until < Millis::now()).unwrap_or_else(Millis::now);
+        let since = since.unwrap_or(Millis(until.0 - 30 * DAY));
+        if !(0..=MAX_DAYS * DAY).contains(&(until.0 - since.0)) {
+            return Err(HttpError::bad_parameter(
+                "since",
+                format!("it has to be within {MAX_DAYS} days before the end"),
+            ));
+        }
+        let span = if until.0 - since.0 < 4 * DAY && since > Millis::now().minus(HOURS_KEPT) { HOUR } else { DAY };
+        let since = Millis(since.0 - since.0.rem_euclid(span));
+        let select = format!(
+            "SELECT pool, start, CAST(SUM(jobs) AS BIGINT), CAST(SUM(passed) AS BIGINT), CAST(SUM(queued) AS BIGINT),
+               MAX(longest_queue), CAST(SUM(worked) AS BIGINT)
+             FROM pool_totals WHERE repository_id IN ({}) AND span = {span} AND start >= {} AND start < {}
+             GROUP BY pool, start ORDER BY pool, start",
+            list(viewer.among(self.repository.as_deref()).await?.iter().map(|it| it.id)),
+            since.0,
+            until.0
+        );
+        type Row = (String, Millis, i64, i64, i64, i64, i64);
+        let rows: Vec<Row> = Binds::default().rows(&mut *viewer.service.database.read().await?, select).await?;
+        let point = |&(_, start, jobs, passed, queued, longest, worked): &Row| TrendPoint {
+            start: start.into(),
+            jobs,
+            passed,
+            mean_queue_seconds: (queued / jobs) as f64 / 1000.0,
+            longest_queue_seconds: longest as f64 / 1000.0,
+            mean_seconds: (worked / jobs) as f64 / 1000.0,
+        };
+        let pools = rows.chunk_by(|a, b| a.0 == b.0);
+        let pools = pools.map(|rows| PoolTrend { pool: rows[0].0.clone(), points: rows.iter().map(point).collect() });
+        Ok(Trends { since: since.into(), until: until.into(), step_seconds: span / 1000, pools: pools.collect() })
+    }
+}
