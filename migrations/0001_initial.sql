@@ -345,7 +345,7 @@ CREATE TABLE failures (
 );
 CREATE INDEX failures_by_test ON failures (repository_id, test, id);
 CREATE INDEX failures_by_step ON failures (step_id);
-CREATE INDEX flakes_by_age ON failures (repository_id, created_at, test, step_id, run_id) WHERE flaky = 1;
+CREATE INDEX flakes_by_age ON failures (repository_id, created_at, test, run_id) WHERE flaky = 1;
 
 -- The run whose durations divide a group of shards. There is none if nothing was on record.
 CREATE TABLE shard_sources (

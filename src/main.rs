@@ -40,6 +40,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Try everything on loopback, with a stand-in for GitHub and a sample repository
     Demo(demo::Arguments),

@@ -63,7 +63,7 @@ impl Connection {
             Q::METHOD == "get" || self.has_token,
             "that takes an API token; run `lockstep login {server}`, or set {TOKEN} to one from {server}/account"
         );
-        self.client.ask(question).await.with_context(|| format!("cannot get an answer from {server}"))
+        self.client.ask(question).await.with_context(|| format!("asking {server}"))
     }
 
     /// Up to `limit` items, from as many pages as that takes. `page` makes the question from a cursor and a size.

@@ -47,7 +47,7 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
 
     let github = FakeGithub::start(Options::new(scratch.path().join("github"))).await?;
     let repository = github.create_repository(&sample.repository, Visibility::Public).await?;
-    repository.grant_write_access("author");
+    ["author", "gatekeeper"].into_iter().for_each(|login| repository.grant_write_access(login));
     let config = Config { listen: arguments.listen, ..install_app(&github, &sample, scratch.path())? };
     let work = async |server: &Server, client: &Client| {
         github.set_webhook_url(&format!("{}/webhooks/github", server.url()));
@@ -55,7 +55,7 @@ pub async fn main(arguments: Arguments) -> Result<Answer> {
         let demo = Demo { server, client, repository: &repository, sample: &sample };
         let answer = stop.run_until_cancelled(demo.play(arguments.once)).await.context("it was interrupted")??;
         if !arguments.once {
-            eprintln!("Press Ctrl-C to stop.");
+            eprintln!("It goes on serving {}. Press Ctrl-C to stop.", server.url());
             stop.cancelled().await;
         }
         Ok(answer)
@@ -144,7 +144,10 @@ impl Demo<'_> {
         }
         for pull in waiting.iter().filter(|_| !once) {
             let (number, url) = (pull.number(), pull.html_url());
-            writeln!(out, "\n#{number} waits for an override. Give it in the dashboard's inbox, comment as `gatekeeper` at {url}, or run:")?;
+            writeln!(
+                out,
+                "\n#{number} waits for an override. Give it in the dashboard's inbox, comment as `gatekeeper` at {url}, or run:"
+            )?;
             writeln!(
                 out,
                 "  curl -d user=gatekeeper -d 'body=/lockstep override This break is intended' {url}/comments"
@@ -164,14 +167,21 @@ impl Demo<'_> {
             let is_as_expected = self.watch(&pull.head(), "lockstep / gate", *expect).await?.1;
             let next_week = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(7 * 24)).strftime("%Y-%m-%d");
             for comment in &happening.comments {
-                let comment = pull.comment("gatekeeper", &comment.replace("{next week}", &next_week.to_string())).await?;
+                let comment =
+                    pull.comment("gatekeeper", &comment.replace("{next week}", &next_week.to_string())).await?;
                 pull.wait_for_reply(comment).await;
             }
             pulls.push(pull);
             return Ok(is_as_expected);
         }
         let commit = match happening.merge {
-            Some(number) => pulls.get(number.wrapping_sub(1)).context("the sample merges a pull request that it lacks")?.merge().await?,
+            Some(number) => {
+                pulls
+                    .get(number.wrapping_sub(1))
+                    .context("the sample merges a pull request that it lacks")?
+                    .merge()
+                    .await?
+            }
             None => self.repository.commit("main", title, &self.sample.changes(files)?).await?,
         };
         let is_as_expected = self.watch(&commit, "lockstep / branch", *expect).await?.1;

@@ -45,7 +45,8 @@ async fn a_token_has_no_more_rights_than_its_owner_has_now() {
     private.grant_write_access("member");
     let mut browser = world.log_in("member").await;
     let client = world.client.clone().with_token(browser.token(&["read", "dispatch"], &[PRIVATE]).await.into());
-    let start = serde_json::from_value(json!({ "workflow": "ci", "ref": "main" })).unwrap();
+    let start: lockstep_protocol::Dispatch =
+        serde_json::from_value(json!({ "workflow": "ci", "ref": "main" })).unwrap();
     let refusal = async || client.ask(&start).await.unwrap_err().to_string();
     assert_has(&refusal().await, &["lacks `workflow_dispatch`"]);
 
@@ -75,7 +76,7 @@ async fn a_form_that_asks_for_too_much_or_too_little_makes_no_token() {
         ("name", Some("a\0b"), "needs a name"),
         ("days", Some("367"), "from 1 to 366 days"),
         ("days", Some("-1"), "from 1 to 366 days"),
-        ("scope", Some("admin"), "a scope is"),
+        ("scope", Some("admin"), "A scope is"),
         ("scope", None, "at least one scope"),
         ("repository", None, "one repository"),
         ("repository", Some(&hidden), "or you may not see it"),

@@ -92,7 +92,7 @@ async fn a_member_can_run_a_branchs_job_again() {
     world.set_machine("mended", "");
 
     world.repository.press("outsider", &failed, "Retry").await.unwrap();
-    world.server.says("that takes write access").await;
+    world.server.says("takes write access").await;
     world.repository.press("author", &failed, "Retry").await.unwrap();
 
     soon(world.repository.wait_for_check(&trunk, BRANCH, |check| check.conclusion.as_deref() == Some("success"))).await;

@@ -144,7 +144,7 @@ async fn a_tag_is_resolved_once_a_run_and_the_next_run_shows_that_it_has_moved()
     world.trunk_passes(&commit).await;
     assert_has(&world.log(&commit, "b").await, &["old drivers"]);
     let first = world.run(&commit).await;
-    let again = serde_json::from_str(r#"{ "workflow": "ci", "ref": "main" }"#).unwrap();
+    let again: lockstep_protocol::Dispatch = serde_json::from_str(r#"{ "workflow": "ci", "ref": "main" }"#).unwrap();
     world.repository.grant_write_access("release");
     let token = world.log_in("release").await.token(&["dispatch"], &["example/runtime"]).await;
     world.client.clone().with_token(token.into()).ask(&again).await.unwrap();

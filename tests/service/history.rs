@@ -8,7 +8,7 @@ use crate::world::samples::{WORKFLOW, note, suite, test, test_job, tested, workf
 use crate::world::{Database, World, assert_has, classes, http, job, soon};
 
 /// A test that fails once for each line that is put into the machines' `faults`.
-fn flaky(world: &World) -> String {
+pub fn flaky(world: &World) -> String {
     world.set_machine("faults", "");
     format!("RUN: sh -c 'test ! -s $0 || {{ sed -i 1d $0; echo a race; exit 1; }}' {}/faults", world.shared.display())
 }

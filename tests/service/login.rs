@@ -210,7 +210,14 @@ async fn two_installations_on_one_server_see_nothing_of_each_other() {
             assert_eq!(browser.get(&path).await.status, 404, "{path}");
         }
         let start = serde_json::json!({ "repository": other, "workflow": "ci", "ref": "main" });
-        assert_has(&client.ask(&serde_json::from_value::<lockstep_protocol::Dispatch>(start).unwrap()).await.unwrap_err().to_string(), &["404"]);
+        assert_has(
+            &client
+                .ask(&serde_json::from_value::<lockstep_protocol::Dispatch>(start).unwrap())
+                .await
+                .unwrap_err()
+                .to_string(),
+            &["404"],
+        );
     }
     world.finish().await;
 }

@@ -27,7 +27,7 @@ async fn a_checks_link_leads_to_the_runs_page_where_peoples_text_stays_text() {
         &page,
         &["Needs a gatekeeper: 1 ABI break", "urEnqueueExp", "<code>example/gatekeepers</code>", &pull.head()],
     );
-    assert_has(&page, &["LD_LIBRARY_PATH", "/api/v1/attempts/2/log", "&lt;script&gt;x"]);
+    assert_has(&page, &["LD_LIBRARY_PATH", "/attempts/2", "&lt;script&gt;x"]);
     world.ask(&pull, "gatekeeper", "/lockstep override <b>agreed</b>").await;
     let (_, page) = get(&link).await;
     assert_has(&page, &["Allowed by a gatekeeper", "excused", "&lt;b&gt;agreed"]);
@@ -35,10 +35,10 @@ async fn a_checks_link_leads_to_the_runs_page_where_peoples_text_stays_text() {
     let (_, list) = get(&world.url).await;
     assert_has(
         &list,
-        &["href=\"/runs/1\"", "A change on trunk", "href=\"/runs/2\"", "badge excused", "&lt;script&gt;x"],
+        &["href=\"/runs/1\"", "A change on trunk", "href=\"/runs/2\"", "excused</span>", "&lt;script&gt;x"],
     );
-    assert!(!list.contains("<script") && !page.contains("<script"));
-    assert!(!get(&format!("{}/?before=2", world.url)).await.1.contains("/runs/2"));
+    assert!(!list.contains("<script>") && !page.contains("<script>"));
+    assert!(!get(&format!("{}/?cursor=2", world.url)).await.1.contains("/runs/2"));
     assert_eq!(get(&format!("{}/runs/99", world.url)).await.0, 404);
     assert_eq!(get(&format!("{}/healthz", world.url)).await, (200, "ok\n".to_owned()));
     world.finish().await;

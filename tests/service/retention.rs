@@ -58,7 +58,7 @@ async fn what_is_pinned_outlives_its_period_and_the_rest_expires_and_is_freed(da
     let expected = [("main", true), ("v1.0", false), ("nightly-1", false), ("drivers", false), ("main", true)];
     assert_eq!(expired, expected.map(|(branch, is_gone)| (branch.to_owned(), is_gone)));
     let page = http().get(format!("{}/runs/1", world.url)).send().await.unwrap().text().await.unwrap();
-    assert_has(&page, &["badge expired"]);
+    assert_has(&page, &["</span>expired</span>"]);
     world.finish().await;
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use lockstep_fake_github::{Change, Repository, Visibility};
-use lockstep_protocol::{Claim, Client, Secret, ToolchainQuery};
+use lockstep_protocol::{Bisect, Claim, Client, Secret, ToolchainQuery};
 use reqwest::Method;
 use serde_json::json;
 
 use crate::login::PRIVATE;
-use crate::world::samples::{note, suite, test_job, workflow};
-use crate::world::{Browser, Database, GATE, Visit, World, assert_has, job, pool_token, soon};
+use crate::world::samples::{note, suite, workflow};
+use crate::world::{BRANCH, Browser, Database, GATE, Visit, World, assert_has, job, pool_token, soon};
 
 const PUBLIC: &str = "example/runtime";
 
@@ -23,6 +23,10 @@ enum Rule {
     /// Those who may read the repository. To others it is as if there were none.
     Read,
     Dispatch,
+    /// A token with the scope `decide`, for the run's repository.
+    Decide,
+    /// A gatekeeper's token with that scope.
+    Operate,
     Session,
     /// A session, with its own CSRF field.
     Form,
@@ -35,13 +39,55 @@ const ROUTES: &[(&str, &str, &str, Rule)] = &[
     ("GET", "/healthz", "", Rule::Open(200)),
     ("GET", "/metrics", "", Rule::Open(200)),
     ("GET", "/style.css", "", Rule::Open(200)),
+    ("GET", "/script.js", "", Rule::Open(200)),
+    ("GET", "/icon.svg", "", Rule::Open(200)),
+    ("GET", "/api/v1/openapi.json", "", Rule::Open(200)),
     ("GET", "/login", "", Rule::Open(303)),
     ("GET", "/login/callback", "", Rule::Open(400)),
     ("POST", "/webhooks/github", "", Rule::Open(401)),
     ("GET", "/", "", Rule::List),
     ("GET", "/api/v1/runs", "", Rule::List),
-    ("GET", "/approvals", "", Rule::List),
-    ("GET", "/api/v1/approvals", "", Rule::List),
+    ("GET", "/inbox", "", Rule::List),
+    ("GET", "/jobs", "", Rule::List),
+    ("GET", "/results", "", Rule::List),
+    ("GET", "/audit", "", Rule::List),
+    ("GET", "/pools", "", Rule::List),
+    ("GET", "/trends", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/me", "", Rule::List),
+    ("GET", "/api/v1/inbox", "", Rule::List),
+    ("GET", "/api/v1/jobs", "", Rule::List),
+    ("GET", "/api/v1/tests", "", Rule::List),
+    ("GET", "/api/v1/audit", "", Rule::List),
+    ("GET", "/api/v1/exceptions", "", Rule::List),
+    ("GET", "/api/v1/pools", "", Rule::List),
+    ("GET", "/commits", "?repository={name}", Rule::Read),
+    ("GET", "/tests", "?repository={name}", Rule::Read),
+    ("GET", "/flaky", "?repository={name}", Rule::Read),
+    ("GET", "/slow", "?repository={name}", Rule::Read),
+    ("GET", "/features", "?repository={name}", Rule::Read),
+    ("GET", "/compare", "?repository={name}", Rule::Read),
+    ("GET", "/start", "?repository={name}", Rule::Read),
+    ("GET", "/bisect", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/trends", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/commits", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/green", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/test-grid", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/flaky-tests", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/slow-tests", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/features", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/feature-changes", "?repository={name}", Rule::Read),
+    ("GET", "/api/v1/workflows", "?repository={name}", Rule::Read),
+    ("GET", "/test", "?repository={name}&name=a.test", Rule::Read),
+    ("GET", "/api/v1/test-history", "?repository={name}&name=a.test", Rule::Read),
+    ("GET", "/api/v1/comparison", "?repository={name}&from={commit}&to={commit}", Rule::Read),
+    ("GET", "/test-steps/{id}/result", "?name=Suite :: a.test", Rule::Read),
+    ("GET", "/api/v1/attempts/{id}/matches", "?text=a", Rule::Read),
+    ("GET", "/attempts/{id}", "", Rule::Read),
+    ("GET", "/bisections/{id}", "", Rule::Read),
+    ("GET", "/api/v1/bisections/{id}", "", Rule::Read),
+    ("GET", "/api/v1/attempts/{id}/lines", "", Rule::Read),
+    ("GET", "/api/v1/jobs/{id}", "", Rule::Read),
+    ("GET", "/api/v1/runs/{id}/features", "", Rule::Read),
     ("GET", "/runs/{id}", "", Rule::Read),
     ("GET", "/test-steps/{id}", "", Rule::Read),
     ("GET", "/never-ran", "?repository={name}", Rule::Read),
@@ -56,6 +102,13 @@ const ROUTES: &[(&str, &str, &str, Rule)] = &[
     ("POST", "/api/v1/repositories/{repository}/chunks", "", Rule::Read),
     ("POST", "/api/v1/repositories/{repository}/chunks/damaged", "", Rule::Read),
     ("POST", "/api/v1/dispatches", "", Rule::Dispatch),
+    ("POST", "/api/v1/bisections", "", Rule::Dispatch),
+    ("POST", "/api/v1/decisions", "", Rule::Decide),
+    ("POST", "/api/v1/holds", "", Rule::Operate),
+    ("POST", "/decisions", "", Rule::Form),
+    ("POST", "/holds", "", Rule::Form),
+    ("POST", "/start", "", Rule::Form),
+    ("POST", "/bisect", "", Rule::Form),
     ("GET", "/account", "", Rule::Session),
     ("POST", "/account/tokens", "", Rule::Form),
     ("POST", "/account/tokens/{id}/revoke", "", Rule::Form),
@@ -97,8 +150,8 @@ impl Target {
         })
     }
 
-    fn new(name: &'static str, numbers: [i64; 4], tree: String, commit: String) -> Self {
-        let keys = ["{repository}", "runs/{id}", "attempts/{id}", "test-steps/{id}"];
+    fn new(name: &'static str, numbers: [i64; 6], tree: String, commit: String) -> Self {
+        let keys = ["{repository}", "runs/{id}", "attempts/{id}", "test-steps/{id}", "jobs/{id}", "bisections/{id}"];
         let numbers = keys.into_iter().zip(numbers.map(|number| number.to_string()));
         Self { name, values: numbers.chain([("{tree}", tree), ("{commit}", commit)]).collect() }
     }
@@ -106,7 +159,8 @@ impl Target {
     /// Runs a build and a test, takes the lease of a last job, and leaves an outsider's PR waiting.
     async fn run(world: &World, repository: &Repository, name: &'static str) -> (Self, Secret) {
         let last = "\n  last: { needs: [build, e2e], runs-on: pvc, steps: [run: 'true'] }";
-        let jobs = format!("{}{}{last}", crate::toolchains::BUILD, test_job("e2e", "build", "run: lit suite"));
+        let bisection = bisect(world, repository, name).await;
+        let jobs = format!("{}{}{last}", crate::toolchains::BUILD, E2E);
         let files = [suite(&[("a", "RUN: true")]), vec![workflow(&jobs), Change::file("NOTES", name)]].concat();
         let commit = repository.commit("main", "A change", &files).await.unwrap();
         let claim = Claim { worker: "by-hand".to_owned(), lease: Secret::random() };
@@ -117,16 +171,41 @@ impl Target {
 
         repository.grant_read_access("reader");
         repository.grant_read_access("gatekeeper");
-        repository.grant_write_access("writer");
         let token = world.log_in("reader").await.token(&["read"], &[name]).await;
         let client = Client::new(&world.url).unwrap().with_token(token.into());
         let query = ToolchainQuery { repository: Some(name.into()), of: "main".into(), name: "default".into() };
         let stored = client.ask(&query).await.unwrap();
         let run = client.run(stored.run.id).await.unwrap();
         let e2e = job(&run, "e2e");
-        let numbers = [stored.repository.0, stored.run.id.0, e2e.attempts[0].id.0, e2e.tests[0].id.0];
+        let numbers =
+            [stored.repository.0, stored.run.id.0, e2e.attempts[0].id.0, e2e.tests[0].id.0, e2e.number.0, bisection];
         (Self::new(name, numbers, stored.publication.tree.to_string(), commit), claim.lease)
     }
+}
+
+const E2E: &str = "
+  e2e:
+    needs: build
+    runs-on: build
+    steps:
+      - uses: actions/checkout@v4
+      - uses: lockstep/install-toolchain@v1
+      - { uses: lockstep/test@v1, with: { suite: e2e, run: lit suite } }";
+
+/// Leaves a bisection, and a decision on record.
+async fn bisect(world: &World, repository: &Repository, name: &str) -> i64 {
+    let mut commits = Vec::new();
+    for text in ["good", "bad"] {
+        let jobs = workflow(&format!("{}{E2E}", crate::toolchains::BUILD));
+        let files = [suite(&[("a", "RUN: true")]), vec![jobs, Change::file("NOTES", text)]].concat();
+        commits.push(repository.commit("main", "A change", &files).await.unwrap());
+        soon(repository.wait_for_check(&commits[commits.len() - 1], BRANCH, |check| check.conclusion.is_some())).await;
+    }
+    repository.grant_write_access("writer");
+    let client =
+        world.client.clone().with_token(world.log_in("writer").await.token(&["dispatch"], &[name]).await.into());
+    let asked = json!({ "test": "a.test", "good": commits[0], "bad": commits[1] });
+    client.ask(&serde_json::from_value::<Bisect>(asked).unwrap()).await.unwrap().id.0
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -167,8 +246,8 @@ async fn callers(world: &World, leases: [Secret; 2]) -> Vec<Caller> {
     let (both, public, none): (&[_], &[_], &[_]) = (&[PUBLIC, PRIVATE], &[PUBLIC], &[]);
     for (name, owner, scopes, repositories, reads_private, starts) in [
         ("a token to read", "writer", &["read"][..], both, true, none),
-        ("a token to dispatch", "writer", &["dispatch"], both, false, both),
-        ("a token for the public one", "writer", &["read", "dispatch"], public, false, public),
+        ("a token to dispatch", "writer", &["dispatch", "decide"], both, false, both),
+        ("a token for the public one", "writer", &["read", "dispatch", "decide"], public, false, public),
         ("an outsider's token", "outsider", &["read"], public, false, none),
     ] {
         let token = world.log_in(owner).await.token(scopes, repositories).await;
@@ -183,6 +262,14 @@ impl Caller {
         let request = self.bearer.iter().fold(request, |request, token| request.bearer_auth(token));
         // Each body is refused once the caller has been let in, so that the walk changes nothing.
         let mut visit = Visit::of(match rule {
+            Rule::Dispatch if address.ends_with("bisections") => {
+                let commit = target.fill("{commit}");
+                request.json(&json!({ "repository": target.name, "test": "none", "good": commit, "bad": commit }))
+            }
+            Rule::Decide => {
+                request.json(&json!({ "run": target.values[1].1.parse::<i64>().unwrap(), "action": "override" }))
+            }
+            Rule::Operate => request.json(&json!({ "pool": "cuda", "action": "release" })),
             Rule::Dispatch => request.json(&json!({ "repository": target.name, "workflow": "none", "ref": "main" })),
             Rule::Pool if method == "POST" => request.json(&json!({ "worker": "by-hand", "lease": "short" })),
             _ => request,
@@ -206,11 +293,18 @@ impl Caller {
         let holds = match rule {
             Rule::Open(status) => statuses == [status; 3] && !public.text.contains(PRIVATE),
             Rule::List | Rule::Read | Rule::Dispatch if !is_viewer => statuses == [401; 3],
+            // These have nothing of either repository to show.
+            Rule::List if address.ends_with("pools") || address.ends_with("exceptions") => {
+                public.status == 200 && (self.reads_private || !public.text.contains(PRIVATE))
+            }
             Rule::List => public.status == 200 && public.text.contains(PRIVATE) == self.reads_private,
             Rule::Read if self.reads_private => statuses == [200, 200, 404],
             Rule::Read => statuses == [200, 404, 404] && is_hidden && !private.text.contains(PRIVATE),
-            Rule::Dispatch if self.kind != Kind::Token => statuses == [401; 3],
-            Rule::Dispatch if self.starts.is_empty() => statuses == [403; 3],
+            Rule::Dispatch | Rule::Decide | Rule::Operate if self.kind != Kind::Token => statuses == [401; 3],
+            Rule::Dispatch | Rule::Decide if self.starts.is_empty() => statuses == [403; 3],
+            Rule::Operate => statuses == [403; 3],
+            Rule::Decide if self.starts.contains(&PRIVATE) => statuses == [409, 409, 404],
+            Rule::Decide => statuses == [409, 404, 404] && is_hidden,
             Rule::Dispatch if self.starts.contains(&PRIVATE) => statuses == [422, 422, 404],
             Rule::Dispatch => statuses == [422, 404, 404] && is_hidden,
             Rule::Session if self.kind == Kind::Session => {
@@ -237,7 +331,7 @@ async fn every_route_lets_in_only_those_whom_its_rule_names() {
     let private = world.github.create_repository(PRIVATE, Visibility::Private).await.unwrap();
     let (public, public_lease) = Target::run(&world, &world.repository, PUBLIC).await;
     let (private, private_lease) = Target::run(&world, &private, PRIVATE).await;
-    let targets = [public, private, Target::new("example/absent", [999; 4], "0".repeat(64), "0".repeat(40))];
+    let targets = [public, private, Target::new("example/absent", [999; 6], "0".repeat(64), "0".repeat(40))];
     let callers = callers(&world, [public_lease, private_lease]).await;
 
     // The server lists its paths, and each path names its methods when it refuses another.
@@ -249,6 +343,8 @@ async fn every_route_lets_in_only_those_whom_its_rule_names() {
     }
     let known = ROUTES.iter().map(|(method, path, ..)| format!("{method} {path}")).collect();
     assert_eq!(Vec::from_iter(served.symmetric_difference(&known)), [""; 0], "ROUTES and the server differ in these");
+
+    answers_fit_the_openapi_document(&world, &targets[0]).await;
 
     let others_csrf = world.log_in("author").await.csrf().await;
     for (method, path, query, rule) in ROUTES {
@@ -264,17 +360,37 @@ async fn every_route_lets_in_only_those_whom_its_rule_names() {
     world.finish().await;
 }
 
+/// The document has all of the API but the workers' and the store's routes, and describes what is really answered.
+async fn answers_fit_the_openapi_document(world: &World, target: &Target) {
+    let mut document = world.api("/openapi.json").await;
+    for (method, path, query, rule) in ROUTES {
+        let is_internal = matches!(rule, Rule::Pool | Rule::Lease | Rule::Open(_)) || path.contains("/repositories/");
+        let Some(path) = path.strip_prefix("/api/v1").filter(|_| !is_internal) else { continue };
+        let operation = document["paths"][path][method.to_lowercase()].clone();
+        assert!(operation["summary"].is_string(), "{path} is not described");
+        if *method == "GET" && !path.ends_with("/log") {
+            document["allOf"] = json!([operation["responses"]["200"]["content"]["application/json"]["schema"]]);
+            let (schema, answer) = (
+                jsonschema::draft202012::new(&document).unwrap(),
+                world.api(&target.fill(&format!("{path}{query}"))).await,
+            );
+            assert_eq!(Vec::from_iter(schema.iter_errors(&answer).map(|error| error.to_string())), [""; 0], "{path}");
+            assert!(!schema.is_valid(&json!(7)), "{path} is described as anything");
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_malformed_request_gets_a_page_or_json_of_our_own() {
     let world = World::start(Database::Sqlite).await;
     let mut browser = Browser::new(&world.url);
 
     for (path, status, cause) in [
-        ("/runs/x", 404, "there is nothing at this address"),
-        ("/runs/%ff", 404, "there is nothing at this address"),
-        ("/runs/99999999999999999999", 404, "there is nothing at this address"),
-        ("/nowhere", 404, "there is nothing at this address"),
-        ("/never-ran?runs=x", 400, "the request is malformed: runs"),
+        ("/runs/x", 404, "here is nothing at this address"),
+        ("/runs/%ff", 404, "here is nothing at this address"),
+        ("/runs/99999999999999999999", 404, "here is nothing at this address"),
+        ("/nowhere", 404, "here is nothing at this address"),
+        ("/never-ran?runs=x", 400, " is wrong: invalid digit"),
     ] {
         let (page, json) = (browser.get(path).await, browser.get(&format!("/api/v1{path}")).await);
         assert_eq!((page.status, json.status), (status, status), "{path}");

@@ -112,7 +112,7 @@ async fn the_example_server_starts_once_it_has_its_secrets_and_needs_no_login() 
     let mut browser = Browser::new(server.says("listening on").await.rsplit(' ').next().unwrap());
     let list = browser.get("/").await;
     assert!(list.status == 200 && !list.text.contains("Log in"));
-    assert_has(&browser.get("/login").await.text, &["this server has no login"]);
+    assert_has(&browser.get("/login").await.text, &["This server has no login"]);
     assert_eq!(server.stop().await.code, Some(0));
     world.finish().await;
 }

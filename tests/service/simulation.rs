@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use lockstep_fake_github::{CheckRun, Fault, Pull};
-use lockstep_protocol::{JobConclusion, RunDetail, RunSummary};
+use lockstep_protocol::{JobConclusion, RunDetail, RunSearch, Search};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
 use crate::world::samples::{note, pull_workflow};
-use crate::world::{Database, GATE, World, http, soon};
+use crate::world::{Database, GATE, World, soon};
 
 const HISTORIES_AT_ONCE: usize = 10;
 const ROUNDS: usize = 7;
@@ -69,16 +69,15 @@ impl History {
 
 /// Newest first.
 async fn all_runs(world: &World) -> Vec<RunDetail> {
-    let mut runs = Vec::<RunDetail>::new();
+    let (mut runs, mut cursor) = (Vec::new(), None);
     loop {
-        let before = runs.last().map_or(i64::MAX, |run| run.summary.id.0);
-        let page = http().get(format!("{}/api/v1/runs?before={before}", world.url)).send().await.unwrap();
-        let page: Vec<RunSummary> = page.json().await.unwrap();
-        if page.is_empty() {
-            return runs;
-        }
-        for run in page {
+        let page = world.client.ask(&RunSearch(Search { cursor, ..Search::default() })).await.unwrap();
+        for run in page.items {
             runs.push(world.client.run(run.id).await.unwrap());
+        }
+        cursor = page.next;
+        if cursor.is_none() {
+            return runs;
         }
     }
 }

@@ -37,7 +37,7 @@ async fn a_writers_token_starts_a_workflow_with_checked_inputs() {
     for (token, arguments, cause) in [
         ("guessed", "nightly --ref main", "401"),
         ("", "nightly --ref main", "set LOCKSTEP_API_TOKEN"),
-        (token, "nightly --ref main --repository example/other", "this token may start: [example/runtime]"),
+        (token, "nightly --ref main --repository example/other", "you may start jobs: [example/runtime]"),
         (token, "nightly --ref mian", "has no branch or tag \"mian\""),
         (token, "weekly --ref main", "main has no workflow \"weekly\""),
         (token, "ci.yml --ref main", "lacks `workflow_dispatch`"),

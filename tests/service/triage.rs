@@ -225,7 +225,7 @@ async fn without_history_green_stays_green_and_red_stays_red() {
     world.catch_up(&green).await;
     let database = format!("sqlite://{}", world.path("server/lockstep.db").display());
     let mut database = <sqlx::SqliteConnection as sqlx::Connection>::connect(&database).await.unwrap();
-    sqlx::query("UPDATE test_steps SET results = x'00'").execute(&mut database).await.unwrap();
+    sqlx::query("UPDATE test_steps SET verdicts = x'00'").execute(&mut database).await.unwrap();
 
     world.add_worker("cuda", "").await;
 

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lockstep_protocol::{Conclusion, Green, GreenQuery, JobConclusion, JobId, RunId};
+use lockstep_protocol::{Conclusion, FindingKind, Green, GreenQuery, JobConclusion, JobId, RunId};
 use serde::Deserialize;
 
 use super::branch_of;
@@ -19,9 +19,18 @@ const COMMITS_READ: usize = 100;
 
 #[derive(Deserialize)]
 struct Blocking {
+    kind: FindingKind,
     blocking: bool,
     subject: String,
     job: Option<JobId>,
+}
+
+impl Blocking {
+    /// A lost feature or a stray library is on record once, for whichever job came upon it first.
+    fn counts_for(&self, jobs: &[&Brief]) -> bool {
+        let is_of_one_job = !matches!(self.kind, FindingKind::FeatureLost | FindingKind::Environment);
+        self.blocking && self.job.filter(|_| is_of_one_job).is_none_or(|id| jobs.iter().any(|job| job.id == id))
+    }
 }
 
 impl Answer for GreenQuery {
@@ -53,8 +62,7 @@ impl Answer for GreenQuery {
             for (run, _) in runs.iter().filter(|(run, _)| current.contains(&run.id) && !is_clean(run)) {
                 if flaw.is_none() {
                     let findings: Vec<Blocking> = stored_as(connection, run.id, None).await?;
-                    let counts =
-                        |it: &&Blocking| it.blocking && it.job.is_none_or(|id| counted.iter().any(|job| job.id == id));
+                    let counts = |it: &&Blocking| it.counts_for(&counted);
 
                     let has_problems = !runs::get(connection, run.id).await?.about.problems.is_empty();
                     flaw =

@@ -60,10 +60,10 @@ impl IntoResponse for HttpError {
     }
 }
 
-/// axum itself refuses a bad query, body or method, in plain text or with none.
+/// axum itself refuses a bad query, body or method, in plain text or with none. Our own refusals carry an extension.
 pub(super) async fn adopt_rejection(response: Response) -> Response {
     let status = response.status();
-    if !status.is_client_error() || response.extensions().get::<HttpError>().is_some() {
+    if !status.is_client_error() || !response.extensions().is_empty() {
         return response;
     }
     let text = to_bytes(response.into_body(), MAX_REJECTION_BYTES).await.unwrap_or_default();

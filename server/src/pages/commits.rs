@@ -22,10 +22,9 @@ pub struct View {
 
 pub async fn show(viewer: Viewer, Asked(view): Asked<View>) -> HttpResult<Page> {
     let filters = Filters::of_one(&viewer, &view.repository, &view).await?;
-    let pools = Vec::from_iter(viewer.service.config.pools.keys().map(String::as_str).take(3)).join(", ");
+    let pools = Vec::from_iter(viewer.service.config.pools.keys().map(String::as_str).take(2)).join(", ");
     let start = address("/start", &[("repository", filters.repository()), ("ref", &filters.value("branch"))]);
-    let fields =
-        html! { (filters.branch()) (filters.text("pools", "Green on these pools", &format!("all, or {pools}"))) };
+    let fields = html! { (filters.branch()) (filters.text("pools", "Green on these pools", &pools)) };
     let top = filters.form_with(fields, html! { a.button.apart href=(start) { "Start a workflow" } });
     let body = async {
         let View { branch, pools, cursor, .. } = view.clone();

@@ -10,6 +10,9 @@ use crate::access::Viewer;
 use crate::gate::count;
 use crate::http::{Answer, Asked, HttpResult};
 
+/// Two kinds of device differ in dozens of aspects, and the watched features come first.
+const DIFFERENCES_SHOWN: usize = 15;
+
 pub async fn show(viewer: Viewer, Asked(asked): Asked<FeatureChangesQuery>) -> HttpResult<Page> {
     let filters = Filters::of_one(&viewer, &asked.repository, &asked).await?;
     let top = filters.form(html! { (filters.branch()) (filters.text("name", "Feature", "its whole name")) });
@@ -72,15 +75,20 @@ pub fn side_by_side(probed: &FeatureTable, repository: &str, branch: &str) -> Ma
             }
         }
     };
-    html! {
-        @if !differing.is_empty() {
-            div.scroll tabindex="0" role="group" aria-label="Features that differ" {
+    let grid = |label: &str, rows: &[FeatureRow]| {
+        html! {
+            div.scroll tabindex="0" role="group" aria-label=(label) {
                 table.grid.sides {
-                    thead { tr { th scope="col" { "Differences" } @for it in &probed.places { th scope="col" { (place(it)) } } } }
-                    tbody { @for it in differing { (row(it)) } }
+                    thead { tr { th scope="col" { (label) } @for it in &probed.places { th scope="col" { (place(it)) } } } }
+                    tbody { @for it in rows { (row(it)) } }
                 }
             }
         }
+    };
+    let (first, rest) = differing.split_at(differing.len().min(DIFFERENCES_SHOWN));
+    html! {
+        @if !first.is_empty() { (grid("Differences", first)) }
+        @if !rest.is_empty() { details { summary { (rest.len()) " more that differ" } (grid("More differences", rest)) } }
         @if !shared.is_empty() {
             details open[differing.is_empty()] {
                 summary { (count(shared.len(), "feature")) " that all " (count(probed.places.len(), "test step")) " have" }

@@ -41,9 +41,17 @@ pub fn look(state: &str) -> (&'static str, &'static str) {
 }
 
 pub fn badge(state: impl Display) -> Markup {
+    counted_badge(None, state)
+}
+
+pub fn counted_badge(number: Option<u64>, state: impl Display) -> Markup {
     let word = state.to_string();
     let (class, sign) = look(&word);
-    html! { span class={ "badge " (class) } { span aria-hidden="true" { (sign) " " } (word.replace('_', " ")) } }
+    html! {
+        span class={ "badge " (class) } {
+            span aria-hidden="true" { (sign) " " } @if let Some(number) = number { (number) " " } (word.replace('_', " "))
+        }
+    }
 }
 
 /// A state as one sign, for a grid.

@@ -59,8 +59,8 @@ fn render(history: &TestHistory, series: &TestSeries) -> Markup {
             h2 { (place(&series.place)) }
             div.halves {
                 div {
-                    h3 { "Results, newest first" }
-                    p.strip { @for it in results { (cell(state(it), &result_address(it.step, &history.name), it.commit.short())) } }
+                    h3 { "Results, oldest to newest" }
+                    p.strip { @for it in results.iter().rev() { (cell(state(it), &result_address(it.step, &history.name), it.commit.short())) } }
                     @if let Some((bad, good)) = bad.zip(good).map(|(bad, good)| (&results[bad].commit, &results[good].commit)) {
                         @let fields = [("repository", &*history.repository), ("test", &history.name), ("good", good.as_str()), ("bad", bad.as_str()), ("pool", &series.place.pool)];
                         p { a href=(address("/bisect", &fields)) { "Bisect from " (good.short()) " to " (bad.short()) } }

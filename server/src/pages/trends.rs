@@ -17,7 +17,9 @@ pub async fn show(viewer: Viewer, Asked(asked): Asked<TrendsQuery>) -> HttpResul
     let body = async {
         let trends = asked.answer(&viewer).await?;
         Ok(html! {
-            p.quiet { "Means for each " (if trends.step_seconds > 3600 { "day" } else { "hour" }) " in UTC, over the jobs that ran to their end. Up to three days are shown by the hour." }
+            p.quiet { "Each point is the mean of the jobs that ran to their end in "
+                @match trends.step_seconds { 3600 => "one hour", 86_400 => "one day", span => { (span) " s" } }
+                ". Times are in UTC." }
             @if trends.pools.is_empty() { (empty("No job ended in that time.")) }
             @for pool in &trends.pools { (render(&trends, pool)) }
         })
@@ -26,7 +28,11 @@ pub async fn show(viewer: Viewer, Asked(asked): Asked<TrendsQuery>) -> HttpResul
 }
 
 fn render(trends: &Trends, pool: &PoolTrend) -> Markup {
-    let format = if trends.step_seconds > 3600 { "%Y-%m-%d" } else { "%m-%d %H:00" };
+    let format = match trends.step_seconds {
+        ..3600 => "%H:%M:%S",
+        3600 => "%m-%d %H:00",
+        _ => "%Y-%m-%d",
+    };
     let range = (
         trends.since.as_second() as f64,
         (trends.until.as_second() / trends.step_seconds * trends.step_seconds) as f64,

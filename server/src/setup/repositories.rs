@@ -59,6 +59,13 @@ impl Site<'_> {
     async fn examine(&self, repositories: &[Repository], checkup: &mut Checkup) {
         let all = repositories.iter().flat_map(|repository| policies(self.config, repository));
         let teams = all.flat_map(|policy| policy.gatekeepers.iter().chain(&policy.members).chain(policy.owners()));
+        let operators = self.config.pools.values().filter_map(|pool| pool.operators.as_ref());
+        let is_own = |team: &&Team| {
+            repositories
+                .iter()
+                .any(|it| it.full_name.to_lowercase().starts_with(&format!("{}/", team.organisation.to_lowercase())))
+        };
+        let teams = teams.chain(operators.filter(is_own));
         for (name, team) in teams.map(|team| (team.to_string(), team)).collect::<BTreeMap<_, _>>() {
             checkup.note(format!("team {name}"), self.read_team(team).await);
         }

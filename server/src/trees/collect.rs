@@ -47,7 +47,7 @@ async fn collect_once(service: &Service) -> Result<()> {
 async fn horizon(service: &Service, repository: RepositoryId) -> Result<Millis> {
     let now = Millis::now();
     let select = sqlx::query_scalar(
-        "SELECT MIN(started_at) FROM attempts JOIN jobs ON jobs.id = job_id JOIN runs ON runs.id = run_id
+        "SELECT MIN(started_at) FROM attempts JOIN runs ON runs.id = run_id
          WHERE expires_at IS NOT NULL AND repository_id = $1",
     );
     let oldest: Option<Millis> = select.bind(repository).fetch_one(&mut *service.database.read().await?).await?;

@@ -1,7 +1,9 @@
 //! An installation for one story: GitHub's stand-in, a server process, and the worker processes that it asks for.
 
+mod api;
 mod barrier;
 mod browser;
+pub mod chromium;
 mod people;
 mod process;
 pub mod samples;
@@ -16,6 +18,7 @@ use lockstep_fake_github::{FakeGithub, Limits, Membership, Options, Rate, Reposi
 use lockstep_protocol::{Client, JobDetail, RunDetail, Secret};
 use tempfile::TempDir;
 
+pub use api::column;
 pub use barrier::Barrier;
 pub use browser::{Browser, Visit};
 pub use process::{Ended, Process, lockstep};
@@ -116,6 +119,17 @@ impl World {
     /// After it was killed: on the same port, with the same data.
     pub async fn restart_server(&mut self) {
         self.server = start_server(self.directory.path(), &self.settings).await.0;
+    }
+
+    /// For the server's next start.
+    pub fn change_settings(&mut self, settings: &str) {
+        merge(&mut self.settings, settings.parse().unwrap());
+    }
+
+    /// On PostgreSQL, for what would take too long to bring about.
+    pub async fn sql(&self, statements: &str) {
+        let mut database = <sqlx::PgConnection as sqlx::Connection>::connect(self.database_url()).await.unwrap();
+        sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut database).await.unwrap();
     }
 
     /// A browser in which that person has logged in.

@@ -26,7 +26,7 @@ asked! {
     #[derive(Default)]
     pub struct TrendsQuery {
         pub repository: Option<String>,
-        /// A day in UTC, a time, or an age such as 12h, 7d or 2w; 30d unless given.
+        /// A day in UTC, a time, or an age such as 12h, 7d or 2w; the last 30 days unless given.
         pub since: Option<String>,
         pub until: Option<String>,
     }
@@ -91,7 +91,7 @@ answered! {
         pub since: Timestamp,
         #[schemars(with = "crate::Time")]
         pub until: Timestamp,
-        /// How long each point is: an hour, or a day.
+        /// How long each point is: a day; an hour for under four days; or less, for under three hours.
         pub step_seconds: i64,
         pub pools: Vec<PoolTrend>,
     }

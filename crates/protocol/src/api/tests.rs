@@ -116,7 +116,7 @@ answered! {
 
     pub struct FlakyTest {
         pub name: String,
-        /// The test steps, of branches and of members' pull requests, in which it both failed and passed.
+        /// How often it failed on a commit on which it also passed, on branches and in members' pull requests.
         pub flakes: i64,
         pub last_run: RunId,
         #[schemars(with = "crate::Time")]

@@ -7,6 +7,7 @@ mod gtest;
 mod junit;
 mod logs;
 mod reports;
+mod sheets;
 mod steps;
 mod suite;
 mod table;

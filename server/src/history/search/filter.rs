@@ -76,6 +76,8 @@ impl Filter {
         if let Some(feature) = &search.feature {
             let feature = filter.binds.text(key(feature));
             let has_it = format!("feature_set IN (SELECT feature_set FROM feature_sets WHERE feature = {feature})");
+            let step = unindexed(std::slice::from_ref(&has_it));
+            filter.on_runs.push(format!("EXISTS (SELECT 1 FROM test_steps WHERE run_id = runs.id AND {step})"));
             filter.on_steps.push(has_it.clone());
             filter.offer(5, Index::Of("test_steps", has_it, 2));
         }

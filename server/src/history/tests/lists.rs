@@ -21,8 +21,8 @@ impl Answer for FlakyQuery {
         let (repository, limit) = (viewer.choose(self.repository.as_deref()).await?.id, page_size(self.limit, 50)?);
         let since = time_range(self.since.as_deref().or(Some("14d")), None)?.0.map_or(0, |since| since.0);
         let select = format!(
-            "SELECT test, COUNT(DISTINCT step_id) AS flakes, MAX(run_id) AS last, MAX(created_at) FROM (
-               SELECT test, step_id, run_id, created_at FROM failures
+            "SELECT test, COUNT(*) AS flakes, MAX(run_id) AS last, MAX(created_at) FROM (
+               SELECT test, run_id, created_at FROM failures
                WHERE repository_id = {repository} AND flaky = 1 AND created_at >= {since}
                ORDER BY created_at DESC LIMIT {FLAKES_READ}) AS newest
              GROUP BY test ORDER BY flakes DESC, last DESC, test LIMIT {limit}"

@@ -64,6 +64,9 @@ impl Answer for TestHistoryQuery {
             }
             places.extend((!results.is_empty()).then(|| TestSeries { place: series.place(), results }));
         }
+        places.sort_by_key(|place| {
+            place.results.iter().position(|it| it.code.is_failure() || it.flaked).unwrap_or(usize::MAX)
+        });
         let count =
             |counts: fn(&TestSample) -> bool| places.iter().flat_map(|it| &it.results).filter(|it| counts(it)).count();
         let (executed, failed, flaked) =

@@ -108,7 +108,7 @@ pub fn tests(run: &RunDetail) -> Markup {
                 td {
                     @for (code, number) in step.counts.iter().rev() {
                         @let filters = [("run", &*run.summary.id.to_string()), ("pool", &step.pool), ("result", code.into())].map(|(name, value)| (name, value.to_owned()));
-                        a.count href=(address_of("/results", &filters)) { (number) " " (badge(code)) } " "
+                        a.count href=(address_of("/results", &filters)) { (counted_badge(Some(*number), code)) } " "
                     }
                 }
                 td {
