@@ -3,6 +3,13 @@
 -- 0 or 1, a TEXT marked "JSON" holds JSON, and a BYTEA marked "packed" holds JSON compressed with zstd.
 -- Retention deletes a run with all that is its own, so each column that cascades needs an index.
 
+-- Ties the database to its store, which has an object of this name. It has one row.
+CREATE TABLE installation (
+    id        BIGINT PRIMARY KEY,
+    name      BYTEA NOT NULL,
+    has_store BIGINT NOT NULL -- that object has been written
+);
+
 CREATE TABLE deliveries (
     id          BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     guid        TEXT NOT NULL UNIQUE,
@@ -73,6 +80,7 @@ CREATE TABLE runs (
     excused       BIGINT NOT NULL DEFAULT 0, -- that answer rests on a gatekeeper's decision
     waits_for     TEXT,                      -- why it is in the gatekeepers' inbox
     waiting_since BIGINT,
+    urgent_until  BIGINT,                    -- till then its jobs go ahead of all others
     created_at    BIGINT NOT NULL,
     ended_at      BIGINT
 );
@@ -154,9 +162,13 @@ CREATE TABLE queue (
     job_id    BIGINT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
     run_id    BIGINT NOT NULL,
     queued_at BIGINT NOT NULL,
-    PRIMARY KEY (pool, job_id)
+    line      TEXT NOT NULL,   -- JSON: whose turn it takes, and what it needs of a worker
+    rank      BIGINT NOT NULL, -- lowest first, in its line
+    wishes    TEXT NOT NULL,   -- JSON
+    PRIMARY KEY (job_id, pool)
 );
-CREATE INDEX queue_by_job ON queue (job_id);
+CREATE INDEX queue_by_rank ON queue (pool, line, rank, job_id);
+CREATE INDEX queue_by_run ON queue (run_id, pool);
 CREATE INDEX queue_by_age ON queue (queued_at);
 
 CREATE TABLE attempts (
@@ -174,6 +186,8 @@ CREATE TABLE attempts (
     log_lines  BIGINT NOT NULL DEFAULT 0, -- its line feeds
     log_error  BIGINT,                    -- its first line that reports an error
     log_kept   BIGINT NOT NULL DEFAULT 1,
+    is_alone   BIGINT NOT NULL DEFAULT 0, -- it has its worker's machine to itself
+    was_fatal  BIGINT NOT NULL DEFAULT 0, -- its worker went silent or fell sick during it
     queued_at  BIGINT NOT NULL,
     started_at BIGINT NOT NULL,
     ended_at   BIGINT,
@@ -183,6 +197,7 @@ CREATE TABLE attempts (
 CREATE INDEX attempts_by_pool ON attempts (pool, run_id);
 CREATE INDEX attempts_by_worker ON attempts (worker, run_id);
 CREATE INDEX attempts_with_logs ON attempts (ended_at) WHERE log_kept = 1;
+CREATE INDEX attempts_alone ON attempts (pool, worker) WHERE is_alone = 1 AND expires_at IS NOT NULL;
 CREATE INDEX attempts_by_expiry ON attempts (expires_at) WHERE expires_at IS NOT NULL;
 
 -- A job's GITHUB_TOKEN, until it is revoked: that takes the token itself.
@@ -490,16 +505,23 @@ CREATE TABLE api_tokens (
     expires_at   BIGINT NOT NULL
 );
 
+-- A worker with several slots has a row for each.
 CREATE TABLE workers (
-    pool          TEXT NOT NULL,
-    name          TEXT NOT NULL,
-    seen_at       BIGINT NOT NULL,           -- when it last asked for a job or ended one, give or take one wait
-    losses        BIGINT NOT NULL DEFAULT 0, -- the attempts that it has lost since it last reported one
-    last_loss     BIGINT,
-    machine       TEXT,                      -- JSON: its image and devices, as a trusted test step last found them
-    repository_id BIGINT,                    -- that step's
+    pool              TEXT NOT NULL,
+    name              TEXT NOT NULL,
+    seen_at           BIGINT NOT NULL,            -- when it was last heard from, give or take one wait
+    is_gone           BIGINT NOT NULL DEFAULT 0,  -- a lease of its has run out since
+    features          TEXT NOT NULL DEFAULT '[]', -- JSON
+    profile           TEXT NOT NULL DEFAULT '{}', -- JSON: what else it says of itself
+    sickness          TEXT,                       -- JSON: the check that it fails
+    quarantined_until BIGINT,                     -- for its losses
+    losses            BIGINT NOT NULL DEFAULT 0,  -- the jobs that it has lost since it last reported one
+    last_loss         BIGINT,
+    machine           TEXT,                       -- JSON: its image and devices, as a trusted test step last found them
+    repository_id     BIGINT,                     -- that step's
     PRIMARY KEY (pool, name)
 );
+CREATE INDEX workers_quarantined ON workers (pool, quarantined_until) WHERE quarantined_until IS NOT NULL;
 
 -- The pools and workers that get no jobs.
 CREATE TABLE holds (

@@ -155,6 +155,26 @@ stop_postgres() {
     [ ! -f "$1/data/postmaster.pid" ] || run_postgres pg_ctl stop --silent --mode=immediate --pgdata="$1/data"
 }
 
+# start_s3 DIRECTORY: a throw-away SeaweedFS with the bucket `lockstep`, on a loopback address of its own.
+start_s3() {
+    local weed address=127.$((RANDOM % 200 + 20)).$((RANDOM % 250)).1
+    weed=$(command -v weed) || weed=$cache/seaweedfs/bin/weed
+    if [ ! -x "$weed" ]; then
+        command -v micromamba >/dev/null || die "weed is missing. Put SeaweedFS on PATH, or install micromamba to have it fetched."
+        micromamba create --quiet --yes --prefix "$cache/seaweedfs" --channel conda-forge seaweedfs >&2
+    fi
+    need_package curl command -v curl
+    mkdir "$1"
+    echo '{"identities": [{"name": "test", "actions": ["Admin"], "credentials": [{"accessKey": "test", "secretKey": "test-key"}]}]}' >"$1/keys.json"
+    "$weed" server -master.telemetry=false -ip="$address" -dir="$1" -volume.max=50 -master.volumeSizeLimitMB=256 \
+        -volume.minFreeSpace=100MiB -filer.localSocket="$1/filer.socket" -s3 -s3.localSocket="$1/s3.socket" \
+        -s3.port.iceberg=0 -s3.config="$1/keys.json" >"$1/log" 2>&1 &
+    s3_process=$!
+    export TEST_S3=http://$address:8333
+    curl --silent --fail --noproxy '*' --retry 60 --retry-delay 1 --retry-all-errors --request PUT --output /dev/null \
+        --aws-sigv4 aws:amz:us-east-1:s3 --user test:test-key "$TEST_S3/lockstep" || die "SeaweedFS did not start: $(tail "$1/log")"
+}
+
 # What the service's tests and benchmarks need. Leaves in $scratch a directory that is deleted at the script's end.
 need_test_rig() {
     need_build_tools
@@ -163,7 +183,7 @@ need_test_rig() {
     bwrap --unshare-user --unshare-pid --ro-bind / / --proc /proc true ||
         die "bubblewrap cannot make a sandbox here. That takes unprivileged user namespaces; see docs/workers.md."
     scratch=$(mktemp -d)
-    trap 'stop_postgres "$scratch/postgres"; rm -rf "$scratch"' EXIT
+    trap 'stop_postgres "$scratch/postgres"; [ -z "${s3_process-}" ] || kill -KILL "$s3_process"; rm -rf "$scratch"' EXIT
     # A root worker's jobs run under another account, which has to reach lit.
     cp -R "$lit_home" "$scratch/lit"
     chmod -R a+rX "$scratch"

@@ -20,7 +20,12 @@ impl Embedded {
         let (pools, data) = (config.pools.clone(), config.data.clone());
         let server = Server::start(config).await?;
         let (mut workers, stop_workers) = (JoinSet::new(), CancellationToken::new());
-        let mut template = lockstep_worker::Config { server: server.url(), isolation: Isolation::OwnCode, ..template };
+        let mut template = lockstep_worker::Config {
+            server: server.url(),
+            isolation: Isolation::OwnCode,
+            disk_floor: Default::default(),
+            ..template
+        };
         for (name, pool) in pools {
             (template.data, template.token, template.name) = (data.join("workers").join(&name), pool.token, name);
             let worker = match Worker::start(template.clone()).await {

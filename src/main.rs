@@ -2,6 +2,7 @@
 
 mod abi;
 mod ask;
+mod backup;
 mod check;
 mod demo;
 mod dispatch;
@@ -51,7 +52,11 @@ enum Command {
     /// Receive GitHub's webhooks, queue jobs, post checks and serve the pages
     Server(settings::Source),
     /// Run the jobs of one of a server's pools
-    Worker(settings::Source),
+    Worker(worker::Arguments),
+    /// Save an installation's database and store to one file, while it runs
+    Backup(backup::Backup),
+    /// Fill a new installation from such a file, on either database
+    Restore(backup::Restore),
     /// Run this repository's HEAD here, with the service's own code
     Run(run::Arguments),
     /// Keep an API token for a server, from a prompt or standard input
@@ -90,6 +95,8 @@ enum Command {
     Retry(Asking<decide::Retry>),
     /// Stop a run
     Cancel(Asking<decide::Cancel>),
+    /// Put a run's jobs ahead of all others
+    Urgent(Asking<decide::Urgent>),
     /// List what people have decided
     Audit(Asking<audit::Audit>),
     /// Show pools, workers and queues; pause, drain and release them
@@ -177,6 +184,7 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Revoke(asking) => asking.main(),
         Command::Retry(asking) => asking.main(),
         Command::Cancel(asking) => asking.main(),
+        Command::Urgent(asking) => asking.main(),
         Command::Audit(asking) => asking.main(),
         Command::Pools(asking) => asking.main(),
         Command::Completions { shell } => {
@@ -186,8 +194,10 @@ fn execute(command: Command) -> Result<Answer> {
         }
         Command::Dispatch(arguments) => block_on("error", dispatch::main(arguments)),
         Command::Toolchain(command) => block_on("error", toolchain::main(command)),
-        Command::Server(source) => block_on("info,sqlx=warn", server::main(source)),
-        Command::Worker(source) => block_on("info", worker::main(source)),
+        Command::Server(source) => block_on("info,sqlx=warn,object_store=warn,tls_listener=off", server::main(source)),
+        Command::Worker(arguments) => block_on("info", worker::main(arguments)),
+        Command::Backup(arguments) => block_on("error", backup::save(arguments)),
+        Command::Restore(arguments) => block_on("error", backup::restore(arguments)),
     }
 }
 
@@ -195,6 +205,11 @@ fn block_on(default_log: &str, command: impl Future<Output = Result<Answer>>) ->
     let log = std::env::var("LOCKSTEP_LOG").unwrap_or_else(|_| default_log.to_owned());
     let filter: Targets = log.parse().context("LOCKSTEP_LOG is not a level such as debug, info or warn")?;
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    let lines = match std::env::var("LOCKSTEP_LOG_FORMAT").unwrap_or_default().to_lowercase().as_str() {
+        "json" => lines.json().flatten_event(true).boxed(),
+        "text" | "" => lines.boxed(),
+        _ => anyhow::bail!("LOCKSTEP_LOG_FORMAT is neither text nor json"),
+    };
     tracing_subscriber::registry().with(lines).with(filter).init();
     // Two at least, so that heartbeats go on while a step's expression hashes files.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));

@@ -1,9 +1,10 @@
 //! The server that a command asks.
 
+use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use lockstep_protocol::{Client, Paged, Question, Secret};
+use lockstep_protocol::{Client, ClientError, Paged, Question, Secret};
 
 use crate::login::Logins;
 
@@ -63,7 +64,12 @@ impl Connection {
             Q::METHOD == "get" || self.has_token,
             "that takes an API token; run `lockstep login {server}`, or set {TOKEN} to one from {server}/account"
         );
-        self.client.ask(question).await.with_context(|| format!("asking {server}"))
+        match self.client.ask(question).await {
+            Err(ClientError::Refused { status, message }) if status.is_client_error() => {
+                Err(anyhow::Error::msg(message))
+            }
+            answer => answer.with_context(|| format!("asking {server}")),
+        }
     }
 
     /// Up to `limit` items, from as many pages as that takes. `page` makes the question from a cursor and a size.
@@ -82,6 +88,9 @@ impl Connection {
                 eprintln!("{} so far; searching further back", items.len());
                 last_word = Instant::now();
             }
+        }
+        if cursor.is_some() && std::io::stderr().is_terminal() {
+            eprintln!("These are the first {limit}. --limit asks for more.");
         }
         items.truncate(limit);
         Ok(items)

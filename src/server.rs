@@ -14,6 +14,10 @@ pub fn load(source: &settings::Source) -> Result<Config> {
 
 pub async fn main(source: settings::Source) -> Result<Answer> {
     let config = load(&source)?;
+    // Each worker holds a connection or two, and the usual soft limit is 1,024 files.
+    let files = rustix::process::Resource::Nofile;
+    let maximum = rustix::process::getrlimit(files).maximum;
+    let _ = rustix::process::setrlimit(files, rustix::process::Rlimit { current: maximum, maximum });
     let stop = signals::stop_token()?;
     let mut server = Server::start(config).await.map_err(|error| source.locate(error))?;
     tracing::info!("listening on {}", server.url());

@@ -5,8 +5,20 @@ use lockstep_worker::{Config, NoSandbox, Worker};
 
 use crate::{Answer, settings, signals};
 
-pub async fn main(source: settings::Source) -> Result<Answer> {
-    let config = load(&source)?;
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    source: settings::Source,
+    /// Run one job and exit, for machines that an autoscaler starts
+    #[arg(long)]
+    once: bool,
+    /// Exit if no job has come for this long, such as 5m
+    #[arg(long, requires = "once", value_name = "TIME", value_parser = humantime_serde::re::humantime::parse_duration)]
+    idle: Option<std::time::Duration>,
+}
+
+pub async fn main(Arguments { source, once, idle }: Arguments) -> Result<Answer> {
+    let config = Config { once, idle, ..load(&source)? };
     let stop = signals::stop_token()?;
     start(config).await?.run(stop).await?;
     Ok(Answer::Good)

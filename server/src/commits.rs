@@ -44,7 +44,8 @@ impl<'a> Commits<'a> {
              ORDER BY id DESC LIMIT 1",
         );
         let select = select.bind(self.repository.id).bind(plain(branch));
-        Ok(select.fetch_optional(&mut *self.service.database.read().await?).await?)
+        let base = select.fetch_optional(&mut *self.service.database.read().await?).await?;
+        self.mirrored(branch, base).await
     }
 
     async fn last_run_of(&self, git_ref: &str) -> Result<Option<Sha>> {
@@ -53,11 +54,18 @@ impl<'a> Commits<'a> {
              ORDER BY id DESC LIMIT 1",
         );
         let select = select.bind(self.repository.id).bind(plain(git_ref));
-        Ok(select.fetch_optional(&mut *self.service.database.read().await?).await?)
+        let commit = select.fetch_optional(&mut *self.service.database.read().await?).await?;
+        self.mirrored(git_ref.trim_start_matches("refs/heads/"), commit).await
+    }
+
+    async fn mirrored(&self, branch: &str, commit: Option<Sha>) -> Result<Option<Sha>> {
+        self.service.mirror_with(self.repository, branch, &Vec::from_iter(&commit)).await.map(|_| commit)
     }
 
     /// A tag, branch or commit. GitHub is asked only of what can't be known here.
     pub async fn resolve(&self, name: &str) -> HttpResult<Sha> {
+        // A commit's first digits mean something only once it is here.
+        self.tip(&self.repository.default_branch).await?;
         if let Some(tagged) = self.last_run_of(&format!("refs/tags/{name}")).await? {
             return Ok(tagged);
         } else if let Some(commit) = self.known(name).await {
@@ -110,9 +118,10 @@ impl<'a> Commits<'a> {
         cursor: Option<Sha>,
         limit: usize,
     ) -> HttpResult<(Vec<Commit>, Option<Sha>)> {
+        let tip = self.tip(branch).await?;
         let start = match cursor {
             Some(cursor) => self.known(cursor.as_str()).await.map(Some),
-            None => Some(self.tip(branch).await?),
+            None => Some(tip),
         };
         let Some(start) = start.ok_or_else(|| HttpError::bad_parameter("cursor", "there is no such commit"))? else {
             let cause = format!("nothing has run for a branch {branch:?} of {}", self.repository.name);

@@ -1,4 +1,5 @@
-//! Background work that waits in the database: one task at a time in each lane, and the lanes side by side.
+//! Background work that waits in the database: one task at a time in each lane, on whichever server is first,
+//! and the lanes side by side.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ where
                     if due > Millis::now() {
                         pause = pause.min(due.time_left());
                     } else if busy.insert(lane) {
-                        tasks.spawn(drain(service.clone(), lane, work));
+                        tasks.spawn(take(service.clone(), topic, lane, work));
                     }
                 }
             }
@@ -49,14 +50,40 @@ async fn pending_lanes(service: &Service, pending: &'static str) -> Result<Vec<(
     Ok(sqlx::query_as(pending).fetch_all(&mut *service.database.read().await?).await?)
 }
 
-async fn drain<Work>(service: Arc<Service>, lane: i64, work: fn(Arc<Service>, i64) -> Work) -> i64
+/// Runs work that never ends on one server at a time. Another takes it up when that one has gone.
+pub async fn alone<Work: Future<Output = ()>>(service: Arc<Service>, topic: Topic, work: fn(Arc<Service>) -> Work) {
+    let mut is_first_try = true;
+    loop {
+        match service.database.monopoly(topic, 0).await {
+            Some(monopoly) => monopoly.run(work(service.clone())).await,
+            // What a server does when it starts, the other has to do for it.
+            None if is_first_try => service.database.wake(topic),
+            None => tokio::time::sleep(service.config.timing.sweep).await,
+        }
+        is_first_try = false;
+    }
+}
+
+async fn take<Work>(service: Arc<Service>, topic: Topic, lane: i64, work: fn(Arc<Service>, i64) -> Work) -> i64
+where
+    Work: Future<Output = Result<bool>>,
+{
+    match service.database.monopoly(topic, lane).await {
+        Some(monopoly) => monopoly.run(drain(&service, lane, work)).await,
+        // The server that has it hears of new work too.
+        None => tokio::time::sleep(service.config.timing.sweep).await,
+    }
+    lane
+}
+
+async fn drain<Work>(service: &Arc<Service>, lane: i64, work: fn(Arc<Service>, i64) -> Work)
 where
     Work: Future<Output = Result<bool>>,
 {
     loop {
         match work(service.clone(), lane).await {
             Ok(true) => {}
-            Ok(false) => return lane,
+            Ok(false) => return,
             Err(error) => {
                 tracing::error!("background work failed, and will be tried again: {error:#}");
                 tokio::time::sleep(service.config.timing.sweep).await;

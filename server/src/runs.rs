@@ -24,6 +24,7 @@ pub struct Run {
     pub excused: bool,
     pub waits_for: Option<Wait>,
     pub waiting_since: Option<Millis>,
+    pub urgent_until: Option<Millis>,
     pub created_at: Millis,
     pub ended_at: Option<Millis>,
 }
@@ -82,8 +83,9 @@ pub async fn lock(write: &mut Write, id: RunId) -> Result<LockedRun> {
 pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, about: &About) -> Result<LockedRun> {
     let insert = sqlx::query_as(
         "INSERT INTO runs (repository_id, request_key, event, pull, branch, title, author, head_sha, base_sha,
-                           commit_sha, problems, warnings, created_at, git_ref, last_release, trusted, unapproved, pairing)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18) RETURNING *",
+                           commit_sha, problems, warnings, created_at, git_ref, last_release, trusted, unapproved, pairing, urgent_until)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
+             (SELECT MAX(urgent_until) FROM runs WHERE repository_id = $1 AND pull = $4)) RETURNING *",
     )
     .bind(repository)
     .bind(key)

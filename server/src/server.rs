@@ -1,16 +1,17 @@
 //! Starts the parts of the server, and holds what they share.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::net::SocketAddr;
 use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, anyhow};
-use axum::serve::ListenerExt;
+
 use lockstep_git::Mirrors;
 use lockstep_protocol::{RunId, Sha};
 use lockstep_store::Depot;
-use tokio::net::TcpListener;
+
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -18,16 +19,20 @@ use tokio_util::sync::CancellationToken;
 use crate::access::Rights;
 use crate::database::{Database, Topic};
 use crate::github::Github;
+use crate::http::Listener;
+use crate::mirrors::Mirrored;
 use crate::planner::{self, RunRequest};
 use crate::repositories::{self, Origin, Repository};
 use crate::runs::{self, Run};
-use crate::{Config, Policy, credentials, history, http, inbox, outbox, queue, trees};
+use crate::{Config, Policy, credentials, history, http, inbox, lanes, outbox, queue, trees};
 
 pub(crate) struct Service {
     pub config: Config,
     pub database: Database,
     pub depot: Depot,
     pub mirrors: Mirrors,
+    pub mirrored: Mirrored,
+    pub desks: queue::Desks,
     pub public_url: String,
     /// Ends the requests that wait on purpose, so that the server can stop.
     pub stopping: CancellationToken,
@@ -55,60 +60,84 @@ impl Service {
     }
 }
 
+/// No other process uses it meanwhile.
+pub(crate) struct DataDirectory {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl DataDirectory {
+    pub fn take(config: &Config) -> Result<Self> {
+        let path = std::path::absolute(&config.data).context("`data` is empty; name a directory")?;
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&path).and_then(|()| File::open(&path));
+        let lock =
+            created.with_context(|| format!("cannot create the data directory {}; name another", path.display()))?;
+        let in_use =
+            || format!("another Lockstep is using {}; stop it, or give this one its own `data`", path.display());
+        lock.try_lock().ok().with_context(in_use)?;
+        Ok(Self { path, _lock: lock })
+    }
+}
+
 /// A running server. Everything that it has acknowledged is on disk, so it may be stopped or killed at any time.
 pub struct Server {
     service: Arc<Service>,
     address: SocketAddr,
+    url: String,
     http: JoinSet<std::io::Result<()>>,
     background: JoinSet<()>,
+    _data: DataDirectory,
 }
 
 impl Server {
     pub async fn start(config: Config) -> Result<Self> {
         config.validate()?;
-        let data = std::path::absolute(&config.data).context("`data` is empty; name a directory")?;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&data)
-            .with_context(|| format!("cannot create the data directory {}; name another", data.display()))?;
+        let data = DataDirectory::take(&config)?;
         let github = config.github.as_ref().map(Github::new).transpose()?;
-        let listener = TcpListener::bind(config.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}; change `listen`", config.listen))?;
-        let address = listener.local_addr()?;
-        let public_url = config.public_url.clone().unwrap_or_else(|| format!("http://{address}"));
+        let listener = Listener::bind(&config)?;
+        let (address, url) = (listener.address, listener.url());
+        let (database, depot) =
+            (Database::open(config.database.as_ref(), &data.path).await?, config.store.open(&data.path)?);
+        trees::pair_with_store(&config, &database, &depot).await?;
+        let desk = |pool: &String| {
+            let (desk, arrivals) = tokio::sync::mpsc::unbounded_channel();
+            ((pool.clone(), desk), (pool.clone(), arrivals))
+        };
+        let (desks, arrivals): (_, Vec<_>) = config.pools.keys().map(desk).unzip();
         let service = Arc::new(Service {
-            database: Database::open(config.database.as_ref(), &data).await?,
-            depot: Depot::local(&data.join("store"))?,
-            mirrors: Mirrors::new(data.join("git")),
-            public_url: public_url.trim_end_matches('/').to_owned(),
+            mirrors: Mirrors::new(data.path.join("git")),
+            mirrored: Mirrored::default(),
+            public_url: config.public_url.as_ref().unwrap_or(&url).trim_end_matches('/').to_owned(),
             stopping: CancellationToken::new(),
-            rights: Rights::default(),
+            rights: Rights::new(database.subscribe(Topic::Rights)),
+            database,
+            depot,
+            desks,
             github,
             config,
         });
 
         let mut background = JoinSet::new();
+        for (pool, arrivals) in arrivals {
+            background.spawn(queue::dispatch(service.clone(), pool, arrivals));
+        }
         background.spawn(inbox::process(service.clone()));
         background.spawn(outbox::deliver(service.clone()));
         background.spawn(queue::usher(service.clone()));
         background.spawn(planner::keep_time(service.clone()));
         background.spawn(credentials::revoke_tokens(service.clone()));
         let chores = futures_util::future::join4(
-            history::prune(service.clone()),
             queue::reap(service.clone()),
-            trees::collect(service.clone()),
-            inbox::recover(service.clone()),
+            lanes::alone(service.clone(), Topic::Pruning, history::prune),
+            lanes::alone(service.clone(), Topic::Collection, trees::collect),
+            lanes::alone(service.clone(), Topic::Recovery, inbox::recover),
         );
         let chores = service.stopping.clone().run_until_cancelled_owned(chores);
         background.spawn(async { _ = chores.await });
-        // Nagle's algorithm would hold each small answer back for 40 ms.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serve = axum::serve(listener, http::router(service.clone()));
+
         let mut http = JoinSet::new();
-        http.spawn(serve.with_graceful_shutdown(service.stopping.clone().cancelled_owned()).into_future());
-        Ok(Self { service, address, http, background })
+        http.spawn(listener.serve(http::router(service.clone()), service.stopping.clone()));
+        Ok(Self { service, address, url, http, background, _data: data })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -116,7 +145,7 @@ impl Server {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        self.url.clone()
     }
 
     /// Plans a run with no webhook. There is none for a push that no workflow asks for.

@@ -55,7 +55,7 @@ async fn upload_pack(
     } else {
         request.extend(body);
     }
-    let mirror = service.mirrors.open(&source.mirror(caller.repository_id)).await?;
+    let mirror = service.mirror_for_jobs(caller.run_id, caller.attempt.job_id, source).await?;
     let mut git = mirror.git();
     git.args(["upload-pack", "--stateless-rpc"]).arg(mirror.path()).envs([PROTOCOL]);
     let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(GitError::Start)?;

@@ -81,11 +81,12 @@ pub struct Override {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
 pub struct Waive {
     #[command(flatten)]
     on: Subject,
     /// A job's number. It is waived for this commit
-    #[arg(long, group = "what", required_unless_present_any = ["test", "pool"], conflicts_with = "until")]
+    #[arg(long, group = "what", conflicts_with = "until")]
     job: Option<String>,
     /// A test, for all pull requests of the branch
     #[arg(long, group = "what", requires = "until")]
@@ -125,6 +126,12 @@ pub struct Cancel {
     on: Subject,
 }
 
+#[derive(clap::Args)]
+pub struct Urgent {
+    #[command(flatten)]
+    on: Subject,
+}
+
 macro_rules! decisions {
     ($($command:ty: $decide:expr;)*) => {$(
         impl Ask for $command {
@@ -145,5 +152,6 @@ decisions! {
     };
     Revoke: |it| Decide { subject: it.decision, ..it.on.to(Act::Revoke) };
     Retry: |it| it.on.to(if it.refresh { Act::Refresh } else if it.all { Act::Rerun } else { Act::Retry });
+    Urgent: |it| it.on.to(Act::Urgent);
     Cancel: |it| it.on.to(Act::Cancel);
 }

@@ -20,7 +20,7 @@ pub trait Ask: clap::Args {
     async fn run(self, remote: &Connection, format: Format) -> Result<Answer>;
 }
 
-/// A command's own arguments, and those that all of them take.
+// A command's own arguments, and those that all of them take. As a doc comment, this would be each one's help.
 #[derive(clap::Args)]
 pub struct Asking<A: Ask> {
     #[command(flatten)]

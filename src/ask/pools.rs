@@ -1,7 +1,7 @@
 //! `lockstep pools`
 
 use anyhow::Result;
-use lockstep_protocol::{Act, Hold, JobBrief, Operate, PoolsQuery, TrendsQuery};
+use lockstep_protocol::{Act, Hold, JobBrief, Operate, PoolsQuery, TrendsQuery, WorkerStatus};
 
 use super::Ask;
 use super::audit::recorded;
@@ -21,7 +21,7 @@ enum Command {
     Workers { pool: String },
     /// The jobs that wait for a pool, in order
     Queue { pool: String },
-    /// Queue time, duration and pass rate, by the day or the hour
+    /// Queue time, duration and pass rate over time
     Trends {
         /// A day in UTC, a time, or an age such as 12h, 7d or 2w [default: 30d]
         #[arg(long, value_name = "WHEN")]
@@ -33,7 +33,7 @@ enum Command {
     Pause(Target),
     /// Hand out no more jobs, and send the running ones back to the queue
     Drain(Target),
-    /// End a pause or a drain
+    /// End a pause, a drain or a worker's quarantine
     Release(Target),
 }
 
@@ -50,6 +50,13 @@ struct Target {
 
 fn hold(hold: &Option<Hold>) -> String {
     or_blank(hold.as_ref().map(|hold| format!("{} by {}: {}", hold.action, hold.actor, hold.reason)))
+}
+
+fn trouble(worker: &WorkerStatus) -> String {
+    let sickness = worker.sickness.as_ref().map(|it| it.cause.clone());
+    let quarantine = worker.quarantined_until.map(|end| format!("no job until {}", time(end)));
+    let leaks = (worker.leaks > 0).then(|| format!("workspaces that it can't delete: {}", worker.leaks));
+    Vec::from_iter([sickness, quarantine, leaks].into_iter().flatten()).join("; ")
 }
 
 impl Ask for Pools {
@@ -81,10 +88,15 @@ impl Ask for Pools {
                         time(it.seen_at),
                         it.losses,
                         Vec::from_iter(devices).join("; "),
-                        hold(&it.hold)
+                        hold(&it.hold),
+                        trouble(it)
                     ]
                 });
-                format.print(&workers, &["worker", "state", "job", "seen", "losses", "devices", "hold"], rows)
+                format.print(
+                    &workers,
+                    &["worker", "state", "job", "seen", "losses", "devices", "hold", "trouble"],
+                    rows,
+                )
             }
             Some(Command::Queue { pool }) => {
                 let queue = Vec::from_iter(
@@ -92,9 +104,17 @@ impl Ask for Pools {
                 );
                 let rows = queue.iter().map(|it| {
                     let (run, name) = it.job.as_ref().map(|job| (job.run.id, &job.name)).unzip();
-                    row![it.position, time(it.since), number(&it.job), or_blank(run), or_blank(name)]
+                    row![
+                        it.position,
+                        time(it.since),
+                        number(&it.job),
+                        or_blank(run),
+                        or_blank(name),
+                        or_blank(it.is_urgent.then_some("yes")),
+                        it.needs.join(" ")
+                    ]
                 });
-                format.print(&queue, &["place", "since", "job", "run", "name"], rows)
+                format.print(&queue, &["place", "since", "job", "run", "name", "urgent", "needs"], rows)
             }
             Some(Command::Trends { since, until }) => {
                 let trends = remote.ask(&TrendsQuery { repository: remote.repository(), since, until }).await?;

@@ -70,7 +70,12 @@ async fn show(remote: &Connection, format: Format, id: RunId) -> Result<Answer> 
     [&run.headline].into_iter().chain(&run.advice).chain(&run.problems).try_for_each(|line| format.say(line))?;
     let jobs = run.jobs.iter().map(|job| {
         let state = job.conclusion.map_or(job.state.to_string(), |it| it.to_string());
-        row!["job", job.number, state, job.name, or_blank(job.message.as_ref())]
+        let (kind, state) = match (job.is_aside, state.as_str()) {
+            (true, "success") => ("trial", "done"),
+            (true, state) => ("trial", state),
+            (false, state) => ("job", state),
+        };
+        row![kind, job.number, state, job.name, or_blank(job.message.as_ref())]
     });
     let findings = run.findings.iter().map(|detail| {
         let it = &detail.finding;
@@ -83,7 +88,9 @@ async fn show(remote: &Connection, format: Format, id: RunId) -> Result<Answer> 
         };
         row![it.kind, it.fingerprint, state, it.subject, it.message]
     });
-    format.print(&run, &["kind", "id", "state", "name", "message"], jobs.chain(findings))?;
+    if !(format.is_for_people() && run.jobs.is_empty() && run.findings.is_empty()) {
+        format.print(&run, &["kind", "id", "state", "name", "message"], jobs.chain(findings))?;
+    }
     Ok(summary.conclusion.is_none_or(|conclusion| conclusion == Conclusion::Success).into())
 }
 

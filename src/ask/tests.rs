@@ -33,7 +33,7 @@ enum View {
     },
     /// One job's tests by commits: those that have failed, flaked or changed
     Grid {
-        /// The name of its check [default: the first]
+        /// Its name, or that of its check [default: the first]
         #[arg(long)]
         job: Option<String>,
         /// Instead, the tests with this in their name
@@ -87,6 +87,13 @@ impl Ask for Tests {
             }
             Some(View::History { name, branch: Branch { branch } }) => {
                 let it = remote.ask(&TestHistoryQuery { repository, branch, name, cursor: None }).await?;
+                if it.places.is_empty() && format.is_for_people() {
+                    eprintln!(
+                        "{} has no results of that test. `lockstep tests --name TEXT` searches for its name.",
+                        it.branch
+                    );
+                    return Ok(Answer::Bad);
+                }
                 let (ran, failed, flaked, rate) = (it.executed, it.failed, it.flaked, 100.0 * it.flake_rate);
                 format.say(&format!(
                     "{} on {}: ran {ran}, failed {failed}, flaked {flaked} ({rate:.1}%)",

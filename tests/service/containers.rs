@@ -4,7 +4,7 @@ use lockstep_fake_github::Change;
 use tokio::process::Command;
 
 use crate::world::samples::{BUILD_LOADER, loader, note, pull_workflow, workflow};
-use crate::world::{Database, Process, World, assert_has, job, jobs};
+use crate::world::{Database, Process, World, assert_has, job, jobs, shell};
 
 const PODMAN: &str = "containers.engine = 'podman'";
 const PASSWORD: &str = "the-registry-password";
@@ -24,12 +24,6 @@ echo "$version" > "$root/version"
 tar -C "$root" -c . | podman import -q -c 'ENV PATH=/image/bin:/usr/bin' -c 'ENV LD_LIBRARY_PATH=/image/lib' -c 'USER 1234' - "$name"
 rm -r "$root"
 "#;
-
-async fn shell(script: &str, arguments: &[&str]) {
-    let mut command = Command::new("sh");
-    let ended = Process::start("podman", command.args(["-ec", script, "sh"]).args(arguments)).end().await;
-    assert_eq!(ended.code, Some(0), "{}", ended.stderr);
-}
 
 #[tokio::test]
 #[ignore = "needs Podman; run scripts/test --real"]

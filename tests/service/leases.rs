@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lockstep_protocol::{Assignment, Claim, Client, Ending, Lease, Report, Secret};
+use lockstep_protocol::{Assignment, Claim, Client, Ending, Lease, Report};
 use tokio::task::JoinSet;
 
 use crate::queue::SHORT_LEASE;
@@ -12,7 +12,7 @@ use crate::world::{Database, World, assert_has, http, job, jobs, pool_token, soo
 const ONE_JOB: &str = " { a: { runs-on: build, steps: [run: 'true'] } }";
 
 fn claim() -> Claim {
-    Claim { worker: "by-hand".to_owned(), lease: Secret::random() }
+    Claim::new("by-hand")
 }
 
 async fn take(client: &Client, claim: &Claim) -> (Assignment, Lease) {

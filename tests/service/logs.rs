@@ -1,6 +1,6 @@
 //! A log by its lines, however it was cut into frames.
 
-use lockstep_protocol::{AttemptId, Claim, LinesQuery, LogSearch, Secret};
+use lockstep_protocol::{AttemptId, Claim, LinesQuery, LogSearch};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -13,7 +13,7 @@ const ID: AttemptId = AttemptId(1);
 async fn with_a_log(database: Database, text: &[u8], mut size: impl FnMut() -> usize) -> World {
     let world = World::with(database, "timing.lease = '1h'").await;
     world.commit(&[workflow(" { a: { runs-on: cuda, steps: [run: 'true'] } }")]).await;
-    let claim = Claim { worker: "by-hand".to_owned(), lease: Secret::random() };
+    let claim = Claim::new("by-hand");
     soon(async { while world.client.claim(&pool_token("cuda"), &claim).await.unwrap().is_none() {} }).await;
     let (lease, mut offset) = (world.client.lease(claim.lease), 0);
     while offset < text.len() {

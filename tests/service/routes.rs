@@ -37,6 +37,8 @@ enum Rule {
 /// The method, the path, what follows the path, and the rule. A new route needs a line here.
 const ROUTES: &[(&str, &str, &str, Rule)] = &[
     ("GET", "/healthz", "", Rule::Open(200)),
+    ("GET", "/readyz", "", Rule::Open(200)),
+    ("GET", "/runs", "", Rule::List),
     ("GET", "/metrics", "", Rule::Open(200)),
     ("GET", "/style.css", "", Rule::Open(200)),
     ("GET", "/script.js", "", Rule::Open(200)),
@@ -114,6 +116,7 @@ const ROUTES: &[(&str, &str, &str, Rule)] = &[
     ("POST", "/account/tokens/{id}/revoke", "", Rule::Form),
     ("GET", "/api/v1/pool", "", Rule::Pool),
     ("POST", "/api/v1/pool/claims", "", Rule::Pool),
+    ("POST", "/api/v1/pool/sickness", "", Rule::Pool),
     ("POST", "/api/v1/lease/heartbeat", "", Rule::Lease),
     ("PUT", "/api/v1/lease/report", "", Rule::Lease),
     ("PUT", "/api/v1/lease/log/{offset}", "", Rule::Lease),
@@ -163,7 +166,7 @@ impl Target {
         let jobs = format!("{}{}{last}", crate::toolchains::BUILD, E2E);
         let files = [suite(&[("a", "RUN: true")]), vec![workflow(&jobs), Change::file("NOTES", name)]].concat();
         let commit = repository.commit("main", "A change", &files).await.unwrap();
-        let claim = Claim { worker: "by-hand".to_owned(), lease: Secret::random() };
+        let claim = Claim::new("by-hand");
         soon(async { while world.client.claim(&pool_token("pvc"), &claim).await.unwrap().is_none() {} }).await;
 
         let waiting = repository.open_pull("outsider", "main", "To be approved", &note("a change")).await.unwrap();
@@ -266,9 +269,9 @@ impl Caller {
                 let commit = target.fill("{commit}");
                 request.json(&json!({ "repository": target.name, "test": "none", "good": commit, "bad": commit }))
             }
-            Rule::Decide => {
-                request.json(&json!({ "run": target.values[1].1.parse::<i64>().unwrap(), "action": "override" }))
-            }
+            Rule::Decide => request.json(
+                &json!({ "run": target.values[1].1.parse::<i64>().unwrap(), "action": "override", "reason": "r" }),
+            ),
             Rule::Operate => request.json(&json!({ "pool": "cuda", "action": "release" })),
             Rule::Dispatch => request.json(&json!({ "repository": target.name, "workflow": "none", "ref": "main" })),
             Rule::Pool if method == "POST" => request.json(&json!({ "worker": "by-hand", "lease": "short" })),

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::toolchains::BUILD;
 use crate::world::samples::{note, pull_workflow};
-use crate::world::{Database, World, assert_has, blocking, job};
+use crate::world::{Database, World, assert_has, blocking, job, on_small_disk};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mishap {
@@ -139,12 +139,14 @@ async fn a_pack_that_rots_or_vanishes_on_the_server_is_a_clear_error_and_the_nex
 async fn a_worker_with_a_full_disk_hands_the_job_back() {
     let (mut world, pull) = with_published_toolchain("limits.attempts = 1").await;
     let data = world.path("small");
-    std::fs::create_dir(&data).unwrap();
-    let mut small_disk = tokio::process::Command::new("bwrap");
-    small_disk.args("--unshare-user --uid 1000 --die-with-parent --dev-bind / / --size 2000000 --tmpfs".split(' '));
-    small_disk.arg(&data).arg(env!("CARGO_BIN_EXE_lockstep"));
 
-    let mut worker = world.worker_through(small_disk, "cuda", &format!("data = {data:?}\nisolation = 'none'")).await;
+    let mut worker = world
+        .worker_through(
+            on_small_disk(&data, 2_000_000),
+            "cuda",
+            &format!("data = {data:?}\nisolation = 'none'\ndisk_floor = 0"),
+        )
+        .await;
 
     assert_has(&world.gate(&pull, "failure").await.summary, &["no fault of this change", "No space left on device"]);
     assert_nothing_ran(&world, &pull).await;

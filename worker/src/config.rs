@@ -10,6 +10,11 @@ use globset::Glob;
 use lockstep_protocol::{DEFAULT_STALL_TIMEOUT, Secret, WrongSetting};
 use serde::Deserialize;
 
+use crate::gpu::Gpu;
+
+pub(crate) const NOBODY: u32 = 65534;
+const MAX_NAME_BYTES: usize = 100;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -22,6 +27,8 @@ pub struct Config {
     pub name: String,
     /// How many jobs run at once.
     pub slots: NonZeroUsize,
+    /// In place of that number, each with what it has beyond the worker's own.
+    pub slot: Vec<Slot>,
     pub isolation: Isolation,
     /// Whom a root worker's jobs run as.
     pub job_uid: u32,
@@ -30,6 +37,25 @@ pub struct Config {
     pub mounts: Vec<Mount>,
     /// Device nodes, or directories of them, that jobs may open.
     pub devices: Vec<PathBuf>,
+    /// Their device nodes and drivers are added to those two.
+    pub gpus: Vec<Gpu>,
+    /// What jobs can ask for with `has:`, besides what the hook lists.
+    pub features: Vec<String>,
+    pub hooks: Hooks,
+    /// With less free space than this in `data`, it evicts its cache, and then takes no jobs.
+    pub disk_floor: ByteSize,
+    /// Both are for each job.
+    pub memory_limit: Option<ByteSize>,
+    pub process_limit: Option<NonZeroUsize>,
+    /// How long the jobs under way may go on after a signal to stop.
+    #[serde(with = "humantime_serde")]
+    pub shutdown_grace: Duration,
+    /// It stops after one job.
+    #[serde(skip)]
+    pub once: bool,
+    /// It stops if no job comes for this long.
+    #[serde(skip)]
+    pub idle: Option<Duration>,
     /// Host files and directories that jobs don't see, though they are inside what is shown.
     pub hide: Vec<PathBuf>,
     /// Variables that every job starts with.
@@ -47,6 +73,42 @@ pub struct Config {
     /// How long output may wait before it is sent to the server.
     #[serde(with = "humantime_serde")]
     pub log_interval: Duration,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Slot {
+    pub devices: Vec<PathBuf>,
+    pub gpus: Vec<Gpu>,
+    pub features: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// Shell commands, which run on the host in this order.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    pub reset: Option<String>,
+    pub health: Option<String>,
+    pub devices: Option<String>,
+    /// For each.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    /// How often a worker that has failed a check tries it again.
+    #[serde(with = "humantime_serde")]
+    pub recheck: Duration,
+}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        Self {
+            reset: None,
+            health: None,
+            devices: None,
+            timeout: Duration::from_mins(1),
+            recheck: Duration::from_mins(1),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -93,7 +155,6 @@ impl Default for Containers {
 
 impl Default for Config {
     fn default() -> Self {
-        const NOBODY: u32 = 65534;
         Self {
             server: String::new(),
             token: String::new().into(),
@@ -105,6 +166,16 @@ impl Default for Config {
             job_gid: NOBODY,
             mounts: Vec::new(),
             devices: Vec::new(),
+            slot: Vec::new(),
+            gpus: Vec::new(),
+            features: Vec::new(),
+            hooks: Hooks::default(),
+            disk_floor: ByteSize::gib(1),
+            memory_limit: None,
+            process_limit: None,
+            shutdown_grace: Duration::ZERO,
+            once: false,
+            idle: None,
             hide: Vec::new(),
             env: BTreeMap::new(),
             node: None,
@@ -129,9 +200,21 @@ impl Config {
             WrongSetting::unless(!is_missing, key, format!("it is not set; {remedy}"))?;
         }
         WrongSetting::unless(self.job_uid != 0, "job_uid", "0 would give jobs root's files; choose another")?;
+        let is_name = (1..=MAX_NAME_BYTES).contains(&self.name.len()) && !self.name.contains(char::is_control);
+        WrongSetting::unless(is_name, "name", format!("it has to be 1 to {MAX_NAME_BYTES} bytes on one line"))?;
+        let is_counted_once = self.slot.is_empty() || [1, self.slot.len()].contains(&self.slots.get());
+        WrongSetting::unless(is_counted_once, "slots", "it is not the number of [[slot]] tables; leave it out")?;
+        for (key, interval) in [("hooks.timeout", self.hooks.timeout), ("hooks.recheck", self.hooks.recheck)] {
+            WrongSetting::unless(!interval.is_zero(), key, "it is zero; give a duration such as \"60s\"")?;
+        }
+        let of_slots = self.slot.iter().enumerate().flat_map(|(number, slot)| {
+            slot.devices.iter().enumerate().map(move |(index, path)| (format!("slot[{number}].devices[{index}]"), path))
+        });
         let mounts = self.mounts.iter().enumerate().map(|(index, mount)| (format!("mounts[{index}]"), &mount.path));
         let devices = self.devices.iter().enumerate().map(|(index, path)| (format!("devices[{index}]"), path));
-        for (key, path) in mounts.chain(devices).chain(self.node.iter().map(|path| ("node".to_owned(), path))) {
+        for (key, path) in
+            mounts.chain(devices).chain(of_slots).chain(self.node.iter().map(|path| ("node".to_owned(), path)))
+        {
             let problem = format!("{} is not an absolute path that exists", path.display());
             WrongSetting::unless(path.is_absolute() && path.exists(), key, problem)?;
         }

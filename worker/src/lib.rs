@@ -2,12 +2,15 @@
 
 mod actions;
 mod config;
+mod gpu;
+mod health;
 mod job;
 mod probe;
 mod sandbox;
+mod slot;
 mod worker;
 
-pub use config::{Config, Containers, Isolation, Mount};
+pub use config::{Config, Containers, Hooks, Isolation, Mount, Slot};
 pub use job::Toolchain;
 pub use sandbox::INTERNAL_ARGUMENT;
 pub use worker::{NoSandbox, Worker};

@@ -1,6 +1,6 @@
-//! Sets the machine up for jobs, then claims them.
+//! Sets the machine up for jobs, and starts its slots.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,42 +8,77 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use lockstep_git::Mirrors;
-use lockstep_protocol::{Claim, Client, Secret};
-use lockstep_store::{Cache, Owner, Users};
-use tokio::sync::OnceCell;
+use lockstep_protocol::{Client, Secret};
+use lockstep_store::{Cache, Digest, Owner, Users};
+use tokio::sync::{Mutex, OnceCell, RwLock};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::config::NOBODY;
+use crate::health::Chart;
 use crate::sandbox::container::Kit;
-use crate::sandbox::find_program;
-use crate::{Config, Isolation, job};
+use crate::sandbox::{Cgroups, find_program};
+use crate::{Config, Isolation, Slot, job, slot};
 
 pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// What all of a worker's jobs share.
+/// The machine as one slot's jobs have it.
 pub(crate) struct Machine {
+    /// With the slot's own name, devices, features and variables.
     pub config: Config,
-    pub cache: Cache,
-    pub mirrors: Mirrors,
+    /// Directories of the host's that a sandbox shows for its GPUs.
+    pub drivers: Vec<PathBuf>,
     /// The account that jobs run as, where it is not the worker's own.
     pub account: Option<Owner>,
     /// The variables that a job starts from.
     pub variables: BTreeMap<String, String>,
-    pub jobs_directory: PathBuf,
     /// Whether a sandbox can have overlays, which takes bubblewrap 0.11 and Linux 5.11.
     pub has_overlays: bool,
+    pub chart: Chart,
+    pub common: Arc<Common>,
+}
+
+/// What all of a worker's slots share.
+pub(crate) struct Common {
+    pub cache: Cache,
+    pub mirrors: Mirrors,
+    pub cgroups: Option<Cgroups>,
+    /// An exclusive job writes, and any other reads.
+    pub room: RwLock<()>,
+    /// Those that jobs have had, newest first.
+    pub toolchains: Mutex<VecDeque<Digest>>,
+    /// The directories that could not be deleted.
+    pub leaks: Mutex<BTreeSet<PathBuf>>,
+    pub started_at: jiff::Timestamp,
     kit: OnceCell<Kit>,
 }
 
 impl Machine {
     pub async fn kit(&self) -> Result<&Kit> {
-        let kit = self.kit.get_or_try_init(|| Kit::assemble(self.config.data.join("kit"))).await;
+        let kit = self.common.kit.get_or_try_init(|| Kit::assemble(self.config.data.join("kit"))).await;
         kit.context("cannot prepare the worker's program for containers")
+    }
+
+    /// It is new even if an earlier one of that name could not be deleted.
+    pub fn job_directory(&self, name: &str) -> PathBuf {
+        self.config.data.join("jobs").join(format!("{name}-{}", &Secret::random().expose()[..6]))
+    }
+}
+
+impl Common {
+    pub async fn delete(&self, directory: PathBuf) {
+        match job::remove_tree(&directory).await {
+            Ok(()) => _ = self.leaks.lock().await.remove(&directory),
+            Err(error) if self.leaks.lock().await.insert(directory) => {
+                tracing::warn!("a workspace is left behind: {error:#}")
+            }
+            Err(_) => {}
+        }
     }
 }
 
 pub struct Worker {
-    machine: Arc<Machine>,
+    slots: Vec<Machine>,
     client: Client,
 }
 
@@ -62,8 +97,11 @@ impl Worker {
     pub async fn start(mut config: Config) -> Result<Self> {
         config.validate()?;
         let client = Client::with_stall_timeout(&config.server, config.stall_timeout)?;
+        let gpus = config.gpus.iter().chain(config.slot.iter().flat_map(|slot| &slot.gpus));
+        let needs = gpus.map(|gpu| gpu.needs(Path::new("/"))).collect::<Result<Vec<_>>>()?;
+        let gid = needs.iter().find_map(|it| it.group()).filter(|_| config.job_gid == NOBODY).unwrap_or(config.job_gid);
         let drops_root = config.isolation == Isolation::Bubblewrap && rustix::process::geteuid().is_root();
-        let account = drops_root.then_some(Owner { uid: config.job_uid, gid: config.job_gid });
+        let account = drops_root.then_some(Owner { uid: config.job_uid, gid });
         config.data = prepare(&config.data, account)
             .with_context(|| format!("cannot prepare the data directory {}; change `data`", config.data.display()))?;
         config.hide.push(config.data.clone());
@@ -71,38 +109,60 @@ impl Worker {
         let (directory, limit) = (config.data.join("cache"), config.cache_size.as_u64());
         // Its lock also keeps a second worker out of the whole directory, so it comes before the clean-up.
         let cache = tokio::task::spawn_blocking(move || Cache::open(&directory, limit, Users::Jobs)).await??;
-        let jobs_directory = config.data.join("jobs");
-        job::remove_tree(&jobs_directory).await?;
-        fs::create_dir(&jobs_directory).with_context(|| format!("cannot create {}", jobs_directory.display()))?;
+        let (mirrors, cgroups) = (Mirrors::new(config.data.join("git")), Cgroups::open(&config)?);
+        let (room, toolchains, leaks, kit) = Default::default();
+        let common = Arc::new(Common {
+            cache,
+            mirrors,
+            cgroups,
+            room,
+            toolchains,
+            leaks,
+            started_at: jiff::Timestamp::now(),
+            kit,
+        });
+        for workspace in fs::read_dir(config.data.join("jobs"))?.flatten() {
+            common.delete(workspace.path()).await;
+        }
 
-        let (mirrors, variables) = (Mirrors::new(config.data.join("git")), variables(&config));
-        let on_path = || find_program("node", variables.get("PATH")?.as_ref());
-        config.node = config.node.or_else(on_path).and_then(|node| node.canonicalize().ok());
+        let on_path = || find_program("node", variables(&config).get("PATH")?.as_ref());
+        config.node = config.node.clone().or_else(on_path).and_then(|node| node.canonicalize().ok());
         if config.isolation == Isolation::OwnCode {
             config.containers.engine =
                 ["podman", "docker"].iter().find_map(|it| find_program(it, &std::env::var_os("PATH")?));
         }
-        let has_overlays = config.isolation != Isolation::None;
-        let mut machine =
-            Machine { config, cache, mirrors, account, variables, jobs_directory, has_overlays, kit: OnceCell::new() };
-        if job::try_sandbox(&machine).await.is_err() {
-            machine.has_overlays = false;
-            job::try_sandbox(&machine).await.context(NoSandbox)?;
+        let mut wanted = std::mem::take(&mut config.slot);
+        wanted.resize(if config.once { 1 } else { wanted.len().max(config.slots.get()) }, Slot::default());
+        let (count, mut slots) = (wanted.len(), Vec::new());
+        for (number, slot) in (1..).zip(wanted) {
+            let (config, drivers) = for_slot(config.clone(), slot, (count > 1).then_some(number))?;
+            let (variables, has_overlays) = (variables(&config), config.isolation != Isolation::None);
+            slots.push(Machine {
+                config,
+                drivers,
+                account,
+                variables,
+                has_overlays,
+                chart: Chart::default(),
+                common: common.clone(),
+            });
         }
-        Ok(Self { machine: Arc::new(machine), client })
+        if job::try_sandbox(&slots[0]).await.is_err() {
+            slots.iter_mut().for_each(|slot| slot.has_overlays = false);
+            job::try_sandbox(&slots[0]).await.context(NoSandbox)?;
+        }
+        Ok(Self { slots, client })
     }
 
-    /// Runs jobs until `stop`, which hands those under way back to the server.
+    /// Runs jobs until `stop`. Those that have not ended `shutdown_grace` later are handed back to the server.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
-        let config = &self.machine.config;
+        let config = &self.slots[0].config;
         let Some(pool) = stop.run_until_cancelled(self.client.pool(&config.token)).await else { return Ok(()) };
         let pool = pool.with_context(|| format!("cannot join a pool of {}", config.server))?;
-        tracing::info!(pool, worker = config.name, "waiting for jobs");
-
-        let stop = stop.child_token();
-        let mut slots = JoinSet::new();
-        for _ in 0..config.slots.get() {
-            slots.spawn(serve_slot(self.machine.clone(), self.client.clone(), stop.clone()));
+        tracing::info!(pool, worker = lockstep_protocol::machine_of(&config.name), "waiting for jobs");
+        let (stop, mut slots) = (stop.child_token(), JoinSet::new());
+        for machine in self.slots {
+            slots.spawn(slot::serve(machine, self.client.clone(), stop.clone()));
         }
         let mut outcome = Ok(());
         while let Some(ended) = slots.join_next().await {
@@ -113,32 +173,28 @@ impl Worker {
     }
 }
 
-async fn serve_slot(machine: Arc<Machine>, client: Client, stop: CancellationToken) -> Result<()> {
-    // Deleting a large workspace takes a while, which the next job need not wait for.
-    let mut clean_ups = JoinSet::new();
-    let outcome = loop {
-        let claim = Claim { worker: machine.config.name.clone(), lease: Secret::random() };
-        match stop.run_until_cancelled(client.claim(&machine.config.token, &claim)).await {
-            None => break Ok(()),
-            Some(Err(error)) => break Err(error).context("cannot claim a job"),
-            Some(Ok(None)) => {}
-            Some(Ok(Some(assignment))) => {
-                let directory = job::attempt(&machine, client.lease(claim.lease), assignment, &stop).await;
-                // One at a time, so that workspaces can't pile up.
-                clean_ups.join_next().await;
-                clean_ups.spawn(async move {
-                    job::remove_tree(&directory).await.unwrap_or_else(|error| tracing::error!("{error:#}"));
-                });
-            }
-        }
-    };
-    clean_ups.join_all().await;
-    outcome
+/// Returns the slot's settings, and the directories of its drivers.
+fn for_slot(mut config: Config, slot: Slot, number: Option<usize>) -> Result<(Config, Vec<PathBuf>)> {
+    config.name.extend(number.map(|number| format!("/{number}")));
+    config.devices.extend(slot.devices);
+    config.gpus.extend(slot.gpus);
+    config.features.extend(slot.features);
+    config.env.extend(slot.env);
+    let mut drivers = Vec::new();
+    for gpu in &config.gpus {
+        let needs = gpu.needs(Path::new("/"))?;
+        config.devices.extend(needs.devices);
+        config.features.push(gpu.feature());
+        drivers.extend(needs.drivers);
+    }
+    config.devices.sort();
+    config.devices.dedup();
+    Ok((config, drivers))
 }
 
 /// Other users of the machine are kept out. The jobs' account has to get through, to start its sandbox.
 fn prepare(data: &Path, account: Option<Owner>) -> Result<PathBuf> {
-    fs::create_dir_all(data)?;
+    fs::create_dir_all(data.join("jobs"))?;
     if let Some(account) = account {
         std::os::unix::fs::chown(data, None, Some(account.gid))?;
     }

@@ -117,6 +117,11 @@ impl Mirror {
         git(&self.path, None)
     }
 
+    /// No fetch is under way while the returned guard lives.
+    pub async fn idle(&self) -> MutexGuard<'_, ()> {
+        self.fetching.lock().await
+    }
+
     /// The commit that a revision in the mirror stands for.
     pub async fn commit(&self, revision: &str) -> Result<String, GitError> {
         text(self.git().args(["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])).await

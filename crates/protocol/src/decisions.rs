@@ -46,6 +46,8 @@ pub enum Ruling {
         jobs: usize,
     },
     Refresh,
+    /// Its jobs go ahead of all others.
+    Urgency,
     Cancellation,
     Help,
     Refusal {

@@ -86,7 +86,7 @@ pub struct JobDetail {
     pub groups: Vec<String>,
     pub state: JobState,
     pub conclusion: Option<JobConclusion>,
-    /// Why it did not succeed.
+    /// Why it did not succeed or, while it is queued, that no worker matches it.
     pub message: Option<String>,
     pub outputs: IndexMap<String, String>,
     /// All that its test steps probed.
@@ -133,6 +133,8 @@ pub struct Dependency {
     pub head: Sha,
     /// The merge that jobs get. There is none if it had been merged when the run began.
     pub commit: Option<Sha>,
+    /// The commit of its base in that merge.
+    pub base: Option<Sha>,
     pub merged: bool,
 }
 

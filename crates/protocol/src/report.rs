@@ -15,6 +15,8 @@ pub const MAX_REPORT_BYTES: usize = 256 << 20;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub ending: Ending,
+    /// Its worker was sound before it, and is not now.
+    pub has_sickened_worker: bool,
     pub steps: Vec<StepReport>,
     pub outputs: IndexMap<String, String>,
     pub publications: Vec<Publication>,

@@ -137,8 +137,7 @@ words! {
 
     /// What a person can do.
     Act as "snake_case" {
-        Approve, Override, WaiveJob, WaiveTest, WaivePool, Revoke, Retry, Rerun, Refresh, Cancel, Repeat,
-        Dispatch, Bisect, Pause, Drain, Release,
+        Approve, Override, WaiveJob, WaiveTest, WaivePool, Revoke, Retry, Rerun, Refresh, Cancel, Repeat, Urgent, Dispatch, Bisect, Pause, Drain, Release,
         /// A comment's command that was not granted.
         Refused,
     }
@@ -149,6 +148,8 @@ words! {
     WorkerState as "snake_case" {
         /// It has neither asked for a job lately, nor got one.
         Silent,
+        /// It fails a check of its own, or has lost several jobs in a row.
+        Quarantined,
         Busy,
         Idle,
     }

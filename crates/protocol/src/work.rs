@@ -1,14 +1,19 @@
 //! What the server and a worker say to each other before and during a job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use lockstep_results::Device;
 use lockstep_store::Digest;
 use lockstep_workflow::{Contexts, JobSpec};
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, RepositoryId, Secret, Sha, Version};
+use crate::{JobId, RepositoryId, RunId, Secret, Sha, Version};
 
+/// It goes up with every change here that an older worker or server would misread.
+pub const PROTOCOL: u32 = 1;
+/// Its value is that number and then the program's version.
+pub const PROTOCOL_HEADER: &str = "lockstep-protocol";
 /// The most log that one request carries, before compression.
 pub const MAX_LOG_CHUNK_BYTES: usize = 4 << 20;
 
@@ -26,10 +31,54 @@ pub struct Claim {
     pub worker: String,
     /// The worker picks the lease's token, so a claim whose answer was lost can be repeated and gets the same job.
     pub lease: Secret,
+    /// What jobs can ask of it with `has:`, in lower case.
+    pub features: BTreeSet<String>,
+    pub profile: Profile,
+    /// Those that its jobs have had lately.
+    pub toolchains: Vec<Digest>,
+}
+
+impl Claim {
+    pub fn new(worker: &str) -> Self {
+        let (features, profile, toolchains) = Default::default();
+        Self { worker: worker.to_owned(), lease: Secret::random(), features, profile, toolchains }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Profile {
+    pub version: String,
+    /// It tells a worker that has been started again from one that has been silent.
+    pub started_at: jiff::Timestamp,
+    /// As its hook lists them.
+    pub devices: Vec<Device>,
+    /// How many workspaces of earlier jobs it can't delete.
+    pub leaks: usize,
+}
+
+/// Why a worker takes no jobs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Sickness {
+    pub cause: String,
+    /// The end of what its hook printed.
+    pub evidence: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SickNote {
+    pub worker: String,
+    pub sickness: Sickness,
+}
+
+/// A worker with several slots shows as one for each, named `machine/number`.
+pub fn machine_of(worker: &str) -> &str {
+    worker.rsplit_once('/').filter(|(_, slot)| slot.parse::<usize>().is_ok()).map_or(worker, |(machine, _)| machine)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
+    pub run: RunId,
     pub job: JobId,
     pub name: String,
     pub attempt: i64,
@@ -50,6 +99,8 @@ pub struct Assignment {
     pub persistent: Option<Persistent>,
     pub task: Option<Task>,
     pub max_log_bytes: u64,
+    /// No other job may run on the machine meanwhile.
+    pub is_exclusive: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
+use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 use crate::error::{Doing, Fault, Result, within};
@@ -22,8 +24,16 @@ const PARALLEL_READS: usize = 8;
 pub struct ObjectId(pub [u8; 16]);
 
 impl ObjectId {
-    fn random() -> Self {
+    pub fn random() -> Self {
         Self(rand::random())
+    }
+}
+
+impl std::str::FromStr for ObjectId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self(u128::from_str_radix(text, 16)?.to_be_bytes()))
     }
 }
 
@@ -60,6 +70,25 @@ impl Depot {
         std::fs::create_dir_all(directory).doing("create", directory)?;
         let objects = LocalFileSystem::new_with_prefix(directory).map_err(Fault::Storage)?;
         Ok(Depot { objects: Arc::new(objects.with_fsync(true)) })
+    }
+
+    /// A depot in an S3 bucket, with an optional prefix after a slash. `settings` go over the `AWS_*` variables.
+    pub fn s3(place: &str, settings: &[(&str, &str)]) -> Result<Depot> {
+        let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
+        // An error only means that a provider is installed already.
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is the one backend of all our clients"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        for (key, value) in settings {
+            builder = builder.with_config(key.parse::<AmazonS3ConfigKey>().map_err(Fault::Storage)?, *value);
+        }
+        let retry = object_store::RetryConfig { max_retries: 3, ..Default::default() };
+        Ok(Depot {
+            objects: Arc::new(PrefixStore::new(builder.with_retry(retry).build().map_err(Fault::Storage)?, prefix)),
+        })
     }
 
     /// Verifies every chunk, then stores the pack as it came.
@@ -117,8 +146,12 @@ impl Depot {
     /// Stores bytes as they are. This is for manifests, which the caller has decoded.
     pub async fn put(&self, namespace: &str, bytes: Bytes) -> Result<ObjectId> {
         let id = ObjectId::random();
+        self.put_as(namespace, id, bytes).await.map(|()| id)
+    }
+
+    pub async fn put_as(&self, namespace: &str, id: ObjectId, bytes: Bytes) -> Result<()> {
         self.objects.put(&path(&Namespace::new(namespace)?, id), bytes.into()).await.map_err(Fault::Storage)?;
-        Ok(id)
+        Ok(())
     }
 
     pub async fn get(&self, namespace: &str, id: ObjectId) -> Result<Option<Bytes>> {
@@ -131,7 +164,7 @@ impl Depot {
     pub async fn list(&self, namespace: &str) -> Result<Vec<Object>> {
         let listing = self.objects.list(Some(&Path::from(Namespace::new(namespace)?.as_str())));
         let describe = |meta: object_store::ObjectMeta| {
-            let id = ObjectId(u128::from_str_radix(meta.location.filename()?, 16).ok()?.to_be_bytes());
+            let id = meta.location.filename()?.parse().ok()?;
             Some(Object { id, bytes: meta.size, stored_at: meta.last_modified.into() })
         };
         let objects = listing.try_filter_map(|meta| std::future::ready(Ok(describe(meta))));

@@ -1,12 +1,12 @@
 //! What GitHub lets a person do in a repository. The App asks, so no person's GitHub token is kept.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use lockstep_protocol::RepositoryId;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use super::Person;
 use crate::github::Membership;
@@ -38,16 +38,19 @@ type Question = (i64, RepositoryId, Source);
 type Answers = HashMap<Question, (Instant, Arc<OnceCell<Role>>)>;
 
 /// GitHub's recent answers. Requests that come together share one call, and a failure is not kept.
-#[derive(Default)]
-pub struct Rights(Mutex<Answers>);
+pub struct Rights(Mutex<(Answers, watch::Receiver<()>)>);
 
 impl Rights {
-    fn answers(&self) -> MutexGuard<'_, Answers> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// `changes` signals when GitHub says that a team or a repository's collaborators have changed.
+    pub fn new(changes: watch::Receiver<()>) -> Self {
+        Self(Mutex::new((Answers::new(), changes)))
     }
 
     fn answer_to(&self, question: Question, lifetime: Duration) -> Arc<OnceCell<Role>> {
-        let mut answers = self.answers();
+        let (answers, changes) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if changes.borrow_and_update().has_changed() {
+            answers.clear();
+        }
         if answers.get(&question).is_none_or(|(asked, _)| asked.elapsed() >= lifetime) {
             answers.retain(|_, (asked, _)| asked.elapsed() < lifetime);
         }
@@ -56,11 +59,6 @@ impl Rights {
 }
 
 impl Service {
-    /// For when GitHub says that a team or a repository's collaborators have changed.
-    pub fn forget_rights(&self) {
-        self.rights.answers().clear();
-    }
-
     /// By the repository's permissions alone, so never `Gatekeeper`.
     pub(super) async fn permission(&self, person: &Person, repository: &Repository) -> Result<Role> {
         let answer = self.rights.answer_to((person.id, repository.id, Source::Permission), self.config.timing.rights);

@@ -1,18 +1,19 @@
 //! The server's settings.
 
+mod bounds;
 mod validation;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use bytesize::ByteSize;
 use lockstep_protocol::Secret;
 use serde::Deserialize;
 
+pub use bounds::{Limits, Timing};
+
 use crate::access::is_same_secret;
-use crate::{Policy, Retention, SecretScope, Team};
+use crate::{Policy, Retention, SecretScope, StoreConfig, Team};
 
 pub(crate) const PUBLIC_API: &str = "https://api.github.com";
 pub const PUBLIC_WEB: &str = "https://github.com";
@@ -26,10 +27,13 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where people reach the server. Links in checks start with it.
     pub public_url: Option<String>,
-    /// Holds the store, the git mirrors and, without `database`, the SQLite file.
+    pub tls: Option<Tls>,
+    /// Holds the git mirrors and, unless they are elsewhere, the store and the database. Each server has its own.
     pub data: PathBuf,
     /// A `postgres://` URL.
     pub database: Option<Secret>,
+    #[serde(default)]
+    pub store: StoreConfig,
     pub github: Option<GithubConfig>,
     #[serde(default)]
     pub pools: BTreeMap<String, Pool>,
@@ -61,6 +65,15 @@ pub struct GithubConfig {
     pub client_secret: Option<Secret>,
 }
 
+/// Both are PEM files.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    /// The server's own certificate, and then those of its chain.
+    pub certificate_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
 impl GithubConfig {
     pub(crate) fn web_url(&self) -> Option<&str> {
         let api = self.api_url.trim_end_matches('/');
@@ -85,87 +98,12 @@ pub struct Pool {
     pub operators: Option<Team>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Timing {
-    /// How long a worker may be silent before its job goes to another.
-    #[serde(with = "humantime_serde")]
-    pub lease: Duration,
-    /// How long a job waits for a worker before it fails.
-    #[serde(with = "humantime_serde")]
-    pub queue_timeout: Duration,
-    /// The pause between two writes to GitHub for one installation.
-    #[serde(with = "humantime_serde")]
-    pub write_interval: Duration,
-    /// The pause after a first failure. It doubles up to `last_retry`.
-    #[serde(with = "humantime_serde")]
-    pub first_retry: Duration,
-    #[serde(with = "humantime_serde")]
-    pub last_retry: Duration,
-    /// How often background work is looked for, in case a wake-up was missed.
-    #[serde(with = "humantime_serde")]
-    pub sweep: Duration,
-    /// How often the space of expired toolchains, artifacts and caches is freed.
-    #[serde(with = "humantime_serde")]
-    pub collect: Duration,
-    /// How often missed webhooks are asked for, and runs compared with the open pull requests.
-    #[serde(with = "humantime_serde")]
-    pub reconcile: Duration,
-    /// For this long after a push, an approval has to name its commit: its writer may have read the one before.
-    #[serde(with = "humantime_serde")]
-    pub reading: Duration,
-    /// How long a login lasts.
-    #[serde(with = "humantime_serde")]
-    pub session: Duration,
-    /// How long GitHub's word on a person's rights is relied on.
-    #[serde(with = "humantime_serde")]
-    pub rights: Duration,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    /// How many workers a job may lose before it fails, so that one job can't take down a whole pool.
-    pub attempts: i64,
-    pub log_size: ByteSize,
-}
-
 fn default_listen() -> SocketAddr {
     (Ipv4Addr::LOCALHOST, 8080).into()
 }
 
 fn default_api_url() -> String {
     PUBLIC_API.to_owned()
-}
-
-impl Default for Timing {
-    fn default() -> Self {
-        Self {
-            lease: Duration::from_secs(60),
-            queue_timeout: Duration::from_hours(24),
-            write_interval: Duration::from_secs(1),
-            first_retry: Duration::from_secs(1),
-            last_retry: Duration::from_mins(5),
-            sweep: Duration::from_secs(5),
-            collect: Duration::from_hours(1),
-            reconcile: Duration::from_mins(10),
-            reading: Duration::from_hours(1),
-            session: Duration::from_hours(7 * 24),
-            rights: Duration::from_mins(1),
-        }
-    }
-}
-
-impl Timing {
-    pub(crate) fn retry_pause(&self, earlier_tries: i64) -> Duration {
-        self.first_retry.saturating_mul(1 << earlier_tries.clamp(0, 30)).min(self.last_retry)
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { attempts: 3, log_size: ByteSize::gib(1) }
-    }
 }
 
 impl Pool {
@@ -184,6 +122,8 @@ impl Config {
             public_url: None,
             data,
             database: None,
+            tls: None,
+            store: StoreConfig::default(),
             github: None,
             pools: BTreeMap::new(),
             policy: Vec::new(),

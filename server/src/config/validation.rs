@@ -12,6 +12,8 @@ const MIN_SECRET_LENGTH: usize = 16;
 impl Config {
     pub fn validate(&self) -> Result<(), Wrong> {
         self.validate_tokens()?;
+        self.store.validate()?;
+        web_address("store.endpoint", self.store.endpoint.as_deref(), "https://s3.example.org")?;
         let none = "there is no [[policy]], so nothing would run; add one for each repository";
         Wrong::unless(!self.policy.is_empty(), "policy", none)?;
         for (index, policy) in self.policy.iter().enumerate() {

@@ -37,7 +37,7 @@ impl<'a> Lineage<'a> {
     pub async fn ancestors(&self) -> Result<&[Sha]> {
         let list = async || {
             let about = &self.run.about;
-            let mirror = self.service.mirrors.open(&self.run.repository_id.to_string()).await?;
+            let mirror = self.service.mirror_of(self.run).await?;
             let start = about.base_sha.as_ref().unwrap_or(&about.head_sha);
             let commits = planner::first_parents(&mirror, start, MAX_DISTANCE).await?;
             anyhow::Ok(commits.into_iter().skip(usize::from(about.event.is_of_branch())).collect())

@@ -7,13 +7,14 @@ use lockstep_protocol::{Act, AuditEntry, Decide, DecisionId, EventKind, JobId, R
 
 use super::command::Target;
 use super::refusal::Refusal;
+use super::wording::URGENCY;
 use super::{Command, Plea, Source, Verb, count, decide};
 use crate::Service;
 use crate::access::Viewer;
 use crate::access::tokens::Scope;
 use crate::audit::{self, Deed};
 use crate::database::Millis;
-use crate::github::{GithubError, Site};
+use crate::github::{GithubError, Membership, Site};
 use crate::http::{Answer, HttpError, HttpResult};
 use crate::policy::Period;
 use crate::queue::{self, Again};
@@ -29,6 +30,9 @@ impl Answer for Decide {
         let (run, repository) =
             run.zip(repository).ok_or_else(|| HttpError::not_found("there is no such run, or you may not see it"))?;
         let (reason, site) = (audit::reason(&self.reason)?, service.github()?.at(repository)?);
+        if reason.is_empty() && [Act::Override, Act::WaiveJob, Act::WaiveTest, Act::WaivePool].contains(&self.action) {
+            return Err(HttpError::missing("reason", "a decision needs one, which goes on record"));
+        }
         let verb = verb(&self, service, &run, &reason).await?;
 
         let outcome = match (run.about.pull.filter(|_| run.about.event == EventKind::PullRequest), verb) {
@@ -49,6 +53,9 @@ impl Answer for Decide {
             (None, verb @ (Verb::Again(_) | Verb::Cancel)) => {
                 let again = if let Verb::Again(again) = &verb { Some(again) } else { None };
                 steer(service, repository, &site, &run, again, Deed::by(&actor, Some(repository.id), &reason)).await
+            }
+            (None, Verb::Urgent) => {
+                hurry(service, repository, &site, &run, Deed::by(&actor, Some(repository.id), &reason)).await
             }
             (None, _) => Ok(Err("That can be done only on a pull request's own run.".to_owned())),
         };
@@ -95,6 +102,7 @@ async fn verb(asked: &Decide, service: &Service, run: &Run, reason: &str) -> Htt
         Act::Rerun => Verb::Again(Again::All),
         Act::Refresh => Verb::Refresh,
         Act::Cancel => Verb::Cancel,
+        Act::Urgent => Verb::Urgent,
         other => return Err(HttpError::bad_parameter("action", format!("{other} is not something to do to a run"))),
     })
 }
@@ -130,5 +138,26 @@ pub async fn steer(
         }
     };
     let entry = deed.on(run).record(&mut write, action, &summary).await?;
+    write.commit().await.map(|()| Ok(entry))
+}
+
+/// For a run that is no pull request's.
+async fn hurry(
+    service: &Service,
+    repository: &Repository,
+    site: &Site,
+    run: &Run,
+    deed: Deed,
+) -> Result<Result<i64, String>> {
+    let Some(team) = &service.policy_of(repository, run).gatekeepers else {
+        return Ok(Err(Refusal::NoTeam.to_string()));
+    };
+    if site.membership(team, &deed.actor).await? != Membership::Active {
+        return Ok(Err(Refusal::NotAMember(team.to_string()).to_string()));
+    }
+    let mut write = service.database.write().await?;
+    let locked = runs::lock(&mut write, run.id).await?;
+    queue::hurry(&mut write, &locked).await?;
+    let entry = deed.on(run).record(&mut write, Act::Urgent, URGENCY).await?;
     write.commit().await.map(|()| Ok(entry))
 }

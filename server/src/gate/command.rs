@@ -27,6 +27,7 @@ pub enum Verb {
     Again(Again),
     Refresh,
     Cancel,
+    Urgent,
     Help,
     Override,
     Revoke(Option<DecisionId>),
@@ -90,6 +91,7 @@ fn read_line(line: &str) -> Option<Command> {
         "rerun" | "re-run" => Ok((Verb::Again(Again::All), rest)),
         "refresh" => Ok((Verb::Refresh, rest)),
         "cancel" => Ok((Verb::Cancel, rest)),
+        "urgent" => Ok((Verb::Urgent, rest)),
         "help" | "" => Ok((Verb::Help, rest)),
         "override" => Ok((Verb::Override, rest)),
         "revoke" => Ok(match rest.first().and_then(|word| keyword(word).trim_start_matches('#').parse().ok()) {

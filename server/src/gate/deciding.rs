@@ -4,7 +4,7 @@ use anyhow::Result;
 use lockstep_protocol::{Ruling, RunId};
 use serde::Deserialize;
 
-use super::command::Verb;
+use super::command::{Target, Verb};
 use super::decisions::{self, NewDecision};
 use super::refusal::Refusal;
 use super::rulings::{Case, Standing};
@@ -17,7 +17,7 @@ use crate::outbox::{self, Subject};
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
 use crate::trust::Judge;
-use crate::{Policy, Service, Team, inbox, queue};
+use crate::{Policy, Service, Team, inbox, queue, triage};
 
 /// Returns the ruling and, if this call put it on record, its entry in the audit.
 pub async fn decide(
@@ -45,6 +45,7 @@ pub async fn decide(
         // It is no one pull request's, so the one on which it was made may have moved on, or closed.
         _ if waiver.is_some() => waiver.ok_or(Refusal::Closed),
         _ if !pull.is_open() && plea.command.verb != Verb::Help => Err(Refusal::Closed),
+        (_, Some(newer)) if is_stale && plea.commit.as_ref() == Some(head) => Err(Refusal::Replaced(newer.id)),
         _ if is_stale => Err(Refusal::Outdated(head.clone())),
         _ if plea.commit.as_ref().is_some_and(|clicked| clicked != head) => Err(Refusal::Outdated(head.clone())),
         _ if plea.command.verb == Verb::Help => Ok((Ruling::Help, None)),
@@ -78,7 +79,10 @@ pub async fn decide(
         outbox::touch(&mut write, repository.id, &Subject::Reaction(decision)).await?;
     }
     // The checks show what these have done.
-    if !matches!(ruling, Ruling::Approval { .. } | Ruling::Again { .. } | Ruling::Refresh | Ruling::Cancellation) {
+    if !matches!(
+        ruling,
+        Ruling::Approval { .. } | Ruling::Again { .. } | Ruling::Refresh | Ruling::Cancellation | Ruling::Urgency
+    ) {
         outbox::touch(&mut write, repository.id, &Subject::Reply(decision)).await?;
     }
     write.commit().await?;
@@ -115,10 +119,10 @@ async fn standing(judge: &Judge<'_>, plea: &Plea, pull: &Pull) -> Result<Result<
         Verb::Repeat { .. } | Verb::Again(_) | Verb::Refresh | Verb::Cancel => {
             return Ok(if judge.is_member(&plea.actor).await? { Ok(standing) } else { Err(Refusal::NoWriteAccess) });
         }
-        Verb::Approve(_) | Verb::Override | Verb::Revoke(_) | Verb::Waive(_) => {}
+        Verb::Approve(_) | Verb::Urgent | Verb::Override | Verb::Revoke(_) | Verb::Waive(_) => {}
     }
     let Some(team) = &policy.gatekeepers else { return Ok(Err(Refusal::NoTeam)) };
-    for owners in policy.owners().filter(|_| !matches!(verb, Verb::Approve(_))) {
+    for owners in policy.owners().filter(|_| !matches!(verb, Verb::Approve(_) | Verb::Urgent)) {
         if membership(owners).await? == Membership::Active {
             standing.owns.push(owners.to_string());
         }
@@ -131,8 +135,8 @@ async fn standing(judge: &Judge<'_>, plea: &Plea, pull: &Pull) -> Result<Result<
         Membership::TeamHidden if standing.owns.is_empty() => Err(Refusal::TeamHidden(team)),
         Membership::None if standing.owns.is_empty() => Err(Refusal::NotAMember(team)),
         Membership::Pending if standing.owns.is_empty() => Err(Refusal::InvitationPending(team)),
-        // Neither lets anything merge.
-        _ if matches!(verb, Verb::Revoke(_) | Verb::Approve(_)) => Ok(standing),
+        // None of these lets anything merge.
+        _ if matches!(verb, Verb::Revoke(_) | Verb::Approve(_) | Verb::Urgent) => Ok(standing),
         _ if is_own && !policy.allow_self_override => Err(Refusal::OwnPull(team)),
         _ if plea.command.reason.is_empty() => Err(Refusal::NoReason),
         _ => Ok(standing),
@@ -172,15 +176,37 @@ async fn rule(
             queue::cancel_run(write, run, &reason).await.map(|()| Ok(Ruling::Cancellation))?
         }
         Verb::Refresh => Ok(Ruling::Refresh),
+        Verb::Urgent => {
+            queue::hurry(write, &run).await?;
+            let groups = sqlx::query_scalar(
+                "SELECT id FROM runs WHERE repository_id = $1 AND pull = $2 AND event = 'merge_group' AND retired_at IS NULL",
+            );
+            for group in groups.bind(run.repository_id).bind(plea.pull).fetch_all(&mut **write).await? {
+                let group = runs::lock(write, group).await?;
+                queue::hurry(write, &group).await?;
+            }
+            Ok(Ruling::Urgency)
+        }
         Verb::Help => Ok(Ruling::Help),
         Verb::Override => {
             let mut shown = findings_of(write, run.id, Some(plea.written_at)).await?;
             if let Source::Direct { findings: Some(chosen), .. } = &plea.source {
+                if !chosen.iter().all(|id| facts.findings.iter().any(|finding| finding.fingerprint == *id)) {
+                    let blocking = facts.verdict().blocking.into_iter().map(|finding| finding.fingerprint.clone());
+                    return Ok(Err(Refusal::NoSuch("finding", blocking.collect())));
+                }
                 shown.retain(|finding| chosen.contains(&finding.fingerprint));
             }
             case.override_shown(&shown)
         }
         Verb::Revoke(decision) => case.revoke(plea.pull, *decision),
+        Verb::Waive(Target::Test(name, _))
+            if triage::catalogues::is_unheard_of(write, &run, &facts.findings, name).await? =>
+        {
+            Err(Refusal::Cannot(
+                "No test of that name has ever run here. Give its name as the gate shows it.".to_owned(),
+            ))
+        }
         Verb::Waive(target) => case.waive(target),
         Verb::Repeat { test, times, pool } => {
             let job = queue::repeat(write, &service.config, &run, test, *times, pool).await?;

@@ -79,6 +79,7 @@ impl Plea {
             (Ruling::Again { .. }, _) if self.command.verb == Verb::Again(Again::All) => Act::Rerun,
             (Ruling::Again { .. }, _) => Act::Retry,
             (Ruling::Refresh, _) => Act::Refresh,
+            (Ruling::Urgency, _) => Act::Urgent,
             (Ruling::Cancellation, _) => Act::Cancel,
             (Ruling::Help, _) => return Ok(None),
         };

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use lockstep_protocol::{DecisionId, Sha};
+use lockstep_protocol::{DecisionId, RunId, Sha};
 
 use super::wording::OVERRIDE;
 
@@ -33,6 +33,7 @@ pub enum Refusal {
     /// With the command that would do.
     NameTheCommit(String),
     Outdated(Sha),
+    Replaced(RunId),
 }
 
 /// Names come from PRs, and must not be able to end the code that they are set in.
@@ -55,6 +56,9 @@ impl fmt::Display for Refusal {
             ),
             Self::Outdated(head) => {
                 write!(out, "The pull request has moved on to `{}` since. Look again, and repeat it.", head.short())
+            }
+            Self::Replaced(run) => {
+                write!(out, "The pull request has moved on to a newer run, {run}. Look at that one, and repeat it.")
             }
             Self::NoReason => write!(out, "A decision needs a reason, which goes on record, as in {OVERRIDE}."),
             Self::NoTeam => write!(out, "The server's policy names no `gatekeepers` team for this branch."),

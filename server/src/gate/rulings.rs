@@ -119,6 +119,9 @@ impl Case<'_> {
         let shortest = matches.iter().map(|(reason, _)| reason.len()).min();
         match matches.iter().filter(|(reason, _)| Some(reason.len()) == shortest).collect::<Vec<_>>()[..] {
             [(reason, _)] if !reason.contains(char::is_alphanumeric) => Err(Refusal::NoReason),
+            [(_, job)] if job.conclusion == Some(JobConclusion::Success) => {
+                Err(Refusal::Cannot("That job has passed, so it needs no waiver.".to_owned()))
+            }
             [(_, job)] => Ok(Ruling::Waiver { of: Waived::Job(job.check_name.clone()), until: None }),
             [] => Err(Refusal::NoSuch("job", jobs.map(|job| job.name.clone()).collect())),
             ref several => Err(Refusal::NoSuch("job", several.iter().map(|(_, job)| job.check_name.clone()).collect())),

@@ -42,6 +42,7 @@ fn run() -> Run {
         excused: false,
         waits_for: None,
         waiting_since: None,
+        urgent_until: None,
         created_at,
         ended_at: None,
     }

@@ -11,6 +11,7 @@ use crate::Policy;
 
 pub(super) const OVERRIDE: &str = "`/lockstep override <reason>`";
 
+pub(super) const URGENCY: &str = "put its jobs ahead of all others";
 pub const HELP: &str = "\
 | Comment | Who | Does |
 |---|---|---|
@@ -20,6 +21,7 @@ pub const HELP: &str = "\
 | `/lockstep refresh` | A member | Starts a new run on today's base |
 | `/lockstep cancel` | A member | Stops the run |
 | `/lockstep repeat <test> <times> <pool>` | A member | Measures a test's failure rate |
+| `/lockstep urgent` | A gatekeeper | Puts its jobs ahead of all others, for a day |
 | `/lockstep override <reason>` | A gatekeeper, or an owner | Accepts the findings that block |
 | `/lockstep waive job <name> <reason>` | A gatekeeper | Excuses a job for this commit |
 | `/lockstep waive test <name> until <date> <reason>` | A gatekeeper | Excuses a test, or with `pool` a pool, everywhere |
@@ -192,7 +194,11 @@ pub fn describe_decision(decision: &Decision) -> String {
         Ruling::Refusal { .. } => "was refused".to_owned(),
         Ruling::Override { grants } => format!("overrode {}", count(grants.len(), "finding")),
         Ruling::Revocation { of } => {
-            format!("revoked decision {}", of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "))
+            format!(
+                "revoked decision{} {}",
+                if of.len() == 1 { "" } else { "s" },
+                of.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
+            )
         }
         Ruling::Approval { commits } => {
             format!("approved {}", Vec::from_iter(commits.iter().map(|it| it.short())).join(" and "))
@@ -200,6 +206,7 @@ pub fn describe_decision(decision: &Decision) -> String {
         Ruling::Again { jobs } => format!("had {} run again", count(*jobs, "job")),
         Ruling::Refresh => "asked for a new run".to_owned(),
         Ruling::Cancellation => "cancelled the run".to_owned(),
+        Ruling::Urgency => URGENCY.to_owned(),
         Ruling::Help => "asked for help".to_owned(),
         Ruling::Repeat { .. } => "had a test repeated".to_owned(),
         Ruling::Waiver { of, until } => {

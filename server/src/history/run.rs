@@ -26,10 +26,12 @@ impl Answer for RunQuery {
             by_job(queue::attempts_in(connection, id).await?.into_iter().map(|it| (it.job_id, attempt(it))));
         let mut tests = by_job(triage::test_steps_of(connection, id).await?.into_iter().map(|step| (step.job, step)));
         let mut publications = by_job(trees::publications_of(connection, id).await?);
+        let mut unmatched = queue::unmatched(connection, &viewer.service.config, &current).await?;
         let mut detail = |job: &Job| {
             let (tests, published) = (tests.remove(&job.id), publications.remove(&job.id));
             let attempts = attempts.remove(&job.id).unwrap_or_default();
-            job_detail(job, &current, tests.unwrap_or_default(), published.unwrap_or_default(), attempts)
+            let detail = job_detail(job, &current, tests.unwrap_or_default(), published.unwrap_or_default(), attempts);
+            JobDetail { message: unmatched.remove(&job.id).or(detail.message), ..detail }
         };
 
         let verdict = facts.verdict();

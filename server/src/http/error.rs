@@ -30,6 +30,10 @@ impl HttpError {
         Self { parameter: Some(name.to_owned()), ..Self::bad_request(format!("`{name}` is wrong: {cause}")) }
     }
 
+    pub fn missing(name: &str, why: impl std::fmt::Display) -> Self {
+        Self { parameter: Some(name.to_owned()), ..Self::bad_request(format!("`{name}` is missing: {why}")) }
+    }
+
     pub fn forbidden(message: impl ToString) -> Self {
         Self::new(StatusCode::FORBIDDEN, message)
     }
@@ -69,6 +73,9 @@ pub(super) async fn adopt_rejection(response: Response) -> Response {
     let text = to_bytes(response.into_body(), MAX_REJECTION_BYTES).await.unwrap_or_default();
     let message = match String::from_utf8_lossy(&text) {
         _ if status == StatusCode::METHOD_NOT_ALLOWED => "this address does not take that method".to_owned(),
+        _ if status == StatusCode::PAYLOAD_TOO_LARGE => {
+            "the body is larger than this address takes; docs/operations.md has the limits".to_owned()
+        }
         text => format!("the request is malformed: {}", text.split_once(": ").map_or(&*text, |(_, cause)| cause)),
     };
     HttpError::new(status, message.trim_end_matches([':', ' '])).into_response()

@@ -1,8 +1,10 @@
 //! The routes of all parts under one roof.
 
 mod error;
+mod listener;
 mod openapi;
 mod questions;
+mod rate;
 mod routes;
 
 use std::sync::Arc;
@@ -13,18 +15,19 @@ use axum::http::header::{
 };
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
-use axum::routing::get;
+
 use axum::{Router, middleware};
 use serde::de::DeserializeOwned;
 use tower_http::set_header::SetResponseHeaderLayer;
 
 pub use error::{HttpError, HttpResult};
+pub use listener::Listener;
 pub use questions::{Answer, Asked, page_size, time_range};
 pub use routes::Routes;
 
 use crate::{
-    Service, abi, access, audit, bisect, credentials, gate, history, inbox, logs, pages, pins, planner, pools, queue,
-    source, toolchains, trees, triage,
+    Service, abi, access, audit, bisect, credentials, gate, history, inbox, logs, monitoring, pages, pins, planner,
+    pools, queue, source, toolchains, trees, triage,
 };
 
 pub type Shared = State<Arc<Service>>;
@@ -43,8 +46,7 @@ fn routes() -> Routes {
         .merge(inbox::routes())
         .merge(pages::routes())
         .merge(access::routes())
-        .route("/healthz", get(health))
-        .route("/metrics", get(queue::metrics))
+        .merge(monitoring::routes())
 }
 
 /// Every path that a server answers at, with its `{parameters}`.
@@ -58,17 +60,13 @@ pub fn router(service: Arc<Service>) -> Router {
     routes
         .layer(middleware::map_response(error::adopt_rejection))
         .layer(middleware::from_fn_with_state(service.clone(), pages::frame))
+        .layer(middleware::from_fn_with_state(rate::Rate::new(service.config.limits.requests_per_second), rate::limit))
         .layer(always(CONTENT_SECURITY_POLICY, ONLY_OUR_OWN))
         .layer(always(X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(REFERRER_POLICY, "same-origin"))
         // An answer depends on who asks, so no proxy may keep it for the next.
         .layer(SetResponseHeaderLayer::if_not_present(CACHE_CONTROL, HeaderValue::from_static("no-store")))
         .with_state(service)
-}
-
-async fn health(State(service): Shared) -> HttpResult<&'static str> {
-    sqlx::query("SELECT 1").execute(&mut *service.database.read().await?).await?;
-    Ok("ok\n")
 }
 
 pub fn bearer_token(headers: &HeaderMap) -> HttpResult<&str> {

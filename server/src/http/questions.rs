@@ -62,6 +62,9 @@ fn read<'de, T: DeserializeOwned, D: serde::Deserializer<'de>>(fields: D) -> Htt
         let (path, cause) = (error.path().to_string(), error.inner().to_string());
         // serde has no path for a field that is missing or repeated, and names it in its message.
         match if path == "." { cause.split('`').nth(1) } else { Some(path.as_str()) } {
+            Some(name) if cause.starts_with("missing field") => {
+                HttpError::missing(name, "there is no answer without it")
+            }
             Some(name) => HttpError::bad_parameter(name, &cause),
             None => HttpError::bad_request(format!("the request is malformed: {cause}")),
         }

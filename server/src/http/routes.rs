@@ -3,8 +3,15 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::HttpBody;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::StatusCode;
+use axum::middleware::{self, Next};
+use axum::response::IntoResponse;
 use axum::routing::MethodRouter;
+use bytesize::ByteSize;
 
+use super::HttpError;
 use super::openapi::Describe;
 use crate::Service;
 
@@ -23,6 +30,19 @@ impl Routes {
     pub fn route(mut self, path: &str, methods: MethodRouter<Arc<Service>>) -> Self {
         self.paths.push(path.to_owned());
         Self { router: self.router.route(path, methods), ..self }
+    }
+
+    /// For a route that takes larger bodies than most, or only smaller ones.
+    pub fn route_with_limit(self, path: &str, methods: MethodRouter<Arc<Service>>, max_bytes: usize) -> Self {
+        let refuse_early = move |request: Request, next: Next| async move {
+            if request.body().size_hint().lower() > max_bytes as u64 {
+                let message = format!("the body is past this address's limit of {}", ByteSize(max_bytes as u64));
+                return HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, message).into_response();
+            }
+            next.run(request).await
+        };
+        let methods: MethodRouter<_> = methods.layer(DefaultBodyLimit::max(max_bytes));
+        self.route(path, methods.layer(middleware::from_fn(refuse_early)))
     }
 
     pub fn merge(mut self, other: Self) -> Self {

@@ -7,8 +7,8 @@ use lockstep_protocol::{EventKind, Ruling};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Delivery, REMINDER, Reminder, TRIES, recovery};
-use crate::database::Millis;
+use super::{Delivery, REMINDER, Reminder, TRIES};
+use crate::database::{Millis, Topic};
 use crate::gate::{self, Plea, Source};
 use crate::github::events::{AppEvent, CommentEvent, Event, GroupEvent, Kind, PushEvent, login};
 use crate::github::{GithubError, Site};
@@ -42,9 +42,12 @@ pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()>
     let (envelope, kind) =
         match Event::parse(&delivery.event, &delivery.payload.0)?.context("the event is of an unknown kind")? {
             Event::OfRepository(envelope, kind) => (envelope, kind),
-            Event::OfApp(AppEvent::Installation) => return recovery::ask_for(service).await,
+            Event::OfApp(AppEvent::Installation) => {
+                service.database.wake(Topic::Recovery);
+                return Ok(());
+            }
             Event::OfApp(AppEvent::Rights) => {
-                service.forget_rights();
+                service.database.wake(Topic::Rights);
                 return Ok(());
             }
             Event::OfApp(AppEvent::Revoked { login }) => return crate::access::end_sessions_of(service, &login).await,
@@ -65,7 +68,7 @@ async fn register(service: &Service, mut origin: Origin) -> Result<Repository> {
     let known = repositories::find(&mut *service.database.read().await?, &origin).await?;
     if !origin.private && known.is_some_and(|known| known.private) {
         origin.private = true;
-        recovery::ask_for(service).await?;
+        service.database.wake(Topic::Recovery);
     }
     repositories::register(&service.database, &origin).await
 }

@@ -55,6 +55,7 @@ pub(super) async fn resolve(judge: &Judge<'_>, root: &Pull) -> Result<(Pairing, 
                 branch: pull.base.branch.clone(),
                 head: pull.head.sha.clone(),
                 commit: None,
+                base: None,
                 merged: pull.merged_as().is_some(),
             });
             if !pull.is_open() && pull.merged_as().is_none() {

@@ -1,7 +1,7 @@
 //! The webhook's route. GitHub shows our answer in the App's list of deliveries, so each says what became of it.
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use octocrab::models::webhook_events::verify_signature;
@@ -16,7 +16,7 @@ const MAX_BODY_BYTES: usize = 25 << 20;
 const MAX_GUID_BYTES: usize = 128;
 
 pub fn routes() -> Routes {
-    Routes::new().route("/webhooks/github", post(receive).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+    Routes::new().route_with_limit("/webhooks/github", post(receive), MAX_BODY_BYTES)
 }
 
 async fn receive(State(service): Shared, headers: HeaderMap, body: Bytes) -> HttpResult<(StatusCode, String)> {

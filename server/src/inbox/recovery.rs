@@ -19,12 +19,6 @@ use crate::{Service, outbox};
 /// GitHub lists a delivery late at times, and its clock is not ours.
 const OVERLAP: Duration = Duration::from_mins(5);
 
-pub(super) async fn ask_for(service: &Service) -> Result<()> {
-    let mut write = service.database.write().await?;
-    write.wake(Topic::Recovery);
-    write.commit().await
-}
-
 pub async fn recover(service: Arc<Service>) {
     let Ok(github) = service.github() else { return std::future::pending().await };
     let (mut asked, timing) = (service.database.subscribe(Topic::Recovery), &service.config.timing);

@@ -46,6 +46,7 @@ impl Answer for LinesQuery {
         };
         read(connection, attempt.id, from, take).await?;
         let mut job = history::job_row(connection, attempt.job_id).await?;
+        let later_attempt = job.attempt.filter(|last| *last != attempt.id);
         (job.attempt, job.pool, job.worker) = (Some(attempt.id), Some(attempt.pool), Some(attempt.worker));
         Ok(LogWindow {
             job,
@@ -53,6 +54,8 @@ impl Answer for LinesQuery {
             lines,
             bytes: attempt.log_bytes,
             first_error: attempt.log_error,
+            loss: attempt.message,
+            later_attempt,
             is_live: attempt.state == AttemptState::Running,
             has_expired: !attempt.log_kept,
         })

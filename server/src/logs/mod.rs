@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -31,9 +31,9 @@ pub static ERROR: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn routes() -> Routes {
-    let limit = DefaultBodyLimit::max(zstd::zstd_safe::compress_bound(MAX_LOG_CHUNK_BYTES));
+    let limit = zstd::zstd_safe::compress_bound(MAX_LOG_CHUNK_BYTES);
     Routes::new()
-        .route("/lease/log/{offset}", put(append).layer(limit))
+        .route_with_limit("/lease/log/{offset}", put(append), limit)
         .route("/attempts/{id}/log", get(read))
         .answer::<LinesQuery>()
         .answer::<LogSearch>()

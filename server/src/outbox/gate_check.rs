@@ -4,14 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use lockstep_protocol::{Baseline, Blame, Conclusion, Decision, Dependency, EventKind, FindingKind, RepositoryId, Sha};
+use lockstep_protocol::{
+    Baseline, Blame, Conclusion, Decision, Dependency, EventKind, FindingKind, JobId, RepositoryId, Sha,
+};
 
 use super::describe_blame;
 use super::markdown::{Document, block, code, describe, text};
 use crate::gate::{Facts, Verdict, count, describe_decision};
 use crate::github::{Button, Check};
 use crate::runs::{self, Run};
-use crate::{Policy, Service, findings, repositories, triage};
+use crate::{Policy, Service, findings, queue, repositories, triage};
 
 pub async fn load(service: &Service, repository: RepositoryId, event: EventKind, head: &Sha) -> Result<Check> {
     let connection = &mut *service.database.read().await?;
@@ -21,7 +23,9 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
     let facts = Facts::load(connection, run.clone()).await?;
     let baselines = findings::baselines_of(connection, run.id).await?;
     let blames = triage::blames_of(connection, run.id).await?;
+    let unmatched = queue::unmatched(connection, &service.config, &facts.jobs).await?;
     let verdict = facts.verdict();
+    let is_stuck = if unmatched.is_empty() { "" } else { "; no worker matches some of its jobs" };
     let is_shared = runs.iter().any(|other| other.retired_at.is_none() && other.about.pull != run.about.pull);
     // What is posted is the stored answer, which `worst` chose by. If the facts are newer, so is the outbox's row.
     let conclusion = run.conclusion.map(|conclusion| match conclusion {
@@ -36,11 +40,11 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
         head: head.clone(),
         status: if conclusion.is_some() { "completed" } else { "in_progress" },
         conclusion,
-        title: verdict.headline(),
-        summary: summary(service, &verdict, policy, (&baselines, &blames), is_shared),
+        title: verdict.headline() + is_stuck,
+        summary: summary(service, &verdict, policy, (&baselines, &blames, &unmatched), is_shared),
         annotations: Vec::new(),
         buttons: buttons(&verdict),
-        news: Some(format!("{} {} {}", run.id, verdict.headline(), verdict.excused.len())),
+        news: Some(format!("{} {}{is_stuck} {}", run.id, verdict.headline(), verdict.excused.len())),
         details_url,
     })
 }
@@ -97,7 +101,7 @@ fn summary(
     service: &Service,
     verdict: &Verdict,
     policy: &Policy,
-    (baselines, blames): (&[Baseline], &[Blame]),
+    (baselines, blames, unmatched): (&[Baseline], &[Blame], &BTreeMap<JobId, String>),
     is_shared: bool,
 ) -> String {
     let about = &verdict.facts.run.about;
@@ -117,6 +121,12 @@ fn summary(
              device, comment `/lockstep repeat <test> <times> <pool>`."
         ));
     }
+    let stuck = verdict
+        .facts
+        .jobs
+        .iter()
+        .filter_map(|job| Some(format!("{}: {}", code(&job.name), text(unmatched.get(&job.id)?))));
+    document.section("Jobs that no worker matches", stuck);
     document.section("Since when", blames.iter().map(|blame| text(&describe_blame(blame))));
     document.section("Set-up errors", about.problems.iter().map(|problem| block(problem)));
     let jobs = verdict.blocking_jobs.iter();
@@ -161,7 +171,7 @@ fn summary(
     document.finish("The whole run", &service.run_url(verdict.facts.run.id))
 }
 
-fn describe_dependency(Dependency { repository, pull, branch, head, commit, merged }: &Dependency) -> String {
+fn describe_dependency(Dependency { repository, pull, branch, head, commit, merged, .. }: &Dependency) -> String {
     let state = if *merged { "has been merged" } else { "has to be merged first" };
     let tested = commit.as_ref().map(|commit| {
         format!(

@@ -10,7 +10,7 @@ use super::filters::Filters;
 use super::frame::{self, Page, page};
 use super::parts::*;
 use super::{commits, test_lists};
-use crate::access::{Submission, Viewer};
+use crate::access::{Role, Submission, Viewer};
 use crate::gate::count;
 use crate::http::{Answer, Asked, HttpResult};
 
@@ -35,9 +35,13 @@ pub async fn form(viewer: Viewer, Asked(draft): Asked<Draft>) -> HttpResult<Page
         label { "Times to run it with each toolchain" input name="times" type="number" min="1" max="500" value="1" required; }
         button.primary { "Bisect" }
     };
+    let may_start = match viewer.choose(filters.repository.as_deref()).await {
+        Ok(it) => viewer.role(&it).await >= Role::Writer,
+        Err(_) => false,
+    };
     let body = html! {
         p.quiet { "Runs one test of " (filters.repository()) " over the toolchains that are stored between two commits. Nothing is built." }
-        @match viewer.session() {
+        @match viewer.session().filter(|_| may_start) {
             Some(session) => section.card.stack { (frame::form(session, "/bisect", fields)) },
             None => (empty("Log in with write access to start a bisection, or use `lockstep bisect`.")),
         }

@@ -61,7 +61,7 @@ fn newest_green(green: &Green, view: &View, further: Option<String>) -> Markup {
                     p { (commit.title) " " span.quiet { "· " (ago(commit.time)) " · " } code { (commit.sha) } }
                 }
                 None => {
-                    h2 { "None of these " (count(green.passed_over.len(), "commit")) " is green on " (pools) }
+                    h2 { "No commit here is green on " (pools) }
                     @if let Some(link) = further { p { a href=(link) { "Look further back" } } }
                 }
             }

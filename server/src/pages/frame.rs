@@ -17,7 +17,7 @@ use crate::access::{CSRF_FIELD, Session};
 use crate::http::{HttpError, Routes, Shared};
 
 /// Where programs call. Their errors stay JSON.
-const FOR_PROGRAMS: [&str; 4] = ["/api/", "/webhooks/", "/healthz", "/metrics"];
+const FOR_PROGRAMS: [&str; 5] = ["/api/", "/webhooks/", "/healthz", "/readyz", "/metrics"];
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/style.css", "text/css", include_str!("assets/style.css")),

@@ -16,6 +16,8 @@ use crate::http::{Answer, Asked, HttpResult};
 use crate::logs::ERROR;
 
 const WINDOW: u32 = 1000;
+/// A shorter log that has ended opens at its top.
+const SCREENFUL: usize = 60;
 /// Shown before a line that is asked for.
 const LEAD: u32 = 100;
 
@@ -47,7 +49,7 @@ pub async fn show(viewer: Viewer, Asked(view): Asked<View>) -> HttpResult<Respon
     };
     let job = &log.job;
     let body = html! {
-        h1 { (badge(job_state(job.state, job.conclusion))) " " (job.name) }
+        h1 { @if log.loss.is_some() { (badge("lost")) } @else { (badge(job_state(job.state, job.conclusion))) } " " (job.name) }
         p.quiet {
             (job.run.repository) " · " (run_link(&job.run)) " · on " (job.worker.as_deref().unwrap_or_default())
             " · " (count(log.total_lines as usize, "line")) ", " (ByteSize(log.bytes.unsigned_abs()))
@@ -59,10 +61,20 @@ pub async fn show(viewer: Viewer, Asked(view): Asked<View>) -> HttpResult<Respon
             a.button href={ "/attempts/" (id) } { @if log.is_live { "Follow" } @else { "End" } }
             a.button href={ "/api/v1/attempts/" (id) "/log" } { "Raw" }
         }
-        div #view data-follow[from.is_none() && view.text.is_none()] { (content) }
+        div #view data-follow[from.is_none() && view.text.is_none() && (log.is_live || log.lines.len() > SCREENFUL)] { (content) }
+        @if let Some(cause) = &log.loss {
+            p.notice {
+                "This attempt was lost: " (cause) ". "
+                @if let Some(later) = log.later_attempt { a href={ "/attempts/" (later) } { "The job's last attempt" } }
+            }
+        }
     };
     Ok(page(&format!("Log of {}", job.name), body)
-        .live(log.is_live && from.is_none() && view.text.is_none())
+        .live(
+            (log.is_live || (job.conclusion.is_none() && log.later_attempt.is_none()))
+                && from.is_none()
+                && view.text.is_none(),
+        )
         .into_response())
 }
 

@@ -34,6 +34,7 @@ use crate::http::Routes;
 pub fn routes() -> Routes {
     Routes::new()
         .route("/", get(search::runs))
+        .route("/runs", get(search::runs))
         .route("/jobs", get(search::jobs))
         .route("/results", get(search::results))
         .route("/inbox", get(inbox::show))

@@ -22,16 +22,14 @@ pub fn address_of(path: &str, question: &impl Serialize) -> String {
 pub fn look(state: &str) -> (&'static str, &'static str) {
     match state {
         "success" | "PASS" | "FIXED" | "good" | "idle" | "found" => ("good", "✓"),
-        "XFAIL" => ("good", "x"),
+        "XFAIL" => ("good", "≈"),
         "appeared" => ("good", "+"),
         "vanished" => ("bad", "−"),
-        "failure" | "blocking" | "FAIL" | "XPASS" | "UNRESOLVED" | "bad" | "breaking" | "refused" | "silent" => {
-            ("bad", "✕")
-        }
+        "failure" | "blocking" | "FAIL" | "XPASS" | "UNRESOLVED" | "bad" | "breaking" | "refused" | "silent"
+        | "quarantined" | "lost" => ("bad", "✕"),
         "timed_out" | "TIMEOUT" => ("bad", "T"),
-        "action_required" | "approval" | "decision" | "unrelated" | "inconclusive" | "paused" | "drained" => {
-            ("wait", "!")
-        }
+        "action_required" | "approval" | "decision" | "unrelated" | "inconclusive" | "paused" | "drained"
+        | "urgent" => ("wait", "!"),
         "FLAKYPASS" | "flaky" | "excused" | "waived" => ("wait", "~"),
         "running" | "busy" => ("live", "●"),
         "queued" | "held" => ("live", "○"),

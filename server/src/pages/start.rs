@@ -8,7 +8,7 @@ use super::actions::hidden;
 use super::filters::Filters;
 use super::frame::{Page, form};
 use super::parts::empty;
-use crate::access::{Session, Submission, Viewer};
+use crate::access::{Role, Session, Submission, Viewer};
 use crate::http::{Answer, Asked, HttpResult};
 
 /// Keeps an input's field apart from the form's own.
@@ -19,9 +19,10 @@ pub async fn show(viewer: Viewer, Asked(asked): Asked<WorkflowsQuery>) -> HttpRe
     let top = filters.form(filters.text("ref", "Branch or tag", &filters.default_branch));
     let body = async {
         let found = WorkflowsQuery { repository: filters.repository.clone(), ..asked }.answer(&viewer).await?;
+        let may_start = viewer.role(&viewer.choose(Some(&found.repository)).await?).await >= Role::Writer;
         Ok(html! {
             @if found.workflows.is_empty() { (empty("No workflow here has `workflow_dispatch` in its `on`.")) }
-            @for it in &found.workflows { (workflow(&found, it, viewer.session())) }
+            @for it in &found.workflows { (workflow(&found, it, viewer.session().filter(|_| may_start))) }
         })
     };
     filters.page("Start a workflow", top, body).await

@@ -17,7 +17,7 @@ pub async fn show(viewer: Viewer, Asked(asked): Asked<TrendsQuery>) -> HttpResul
     let body = async {
         let trends = asked.answer(&viewer).await?;
         Ok(html! {
-            p.quiet { "Each point is the mean of the jobs that ran to their end in "
+            p.quiet { "Each point is the mean of the jobs that ended within a span of "
                 @match trends.step_seconds { 3600 => "one hour", 86_400 => "one day", span => { (span) " s" } }
                 ". Times are in UTC." }
             @if trends.pools.is_empty() { (empty("No job ended in that time.")) }

@@ -56,6 +56,7 @@ async fn revision(
     let repository = repositories::get(&mut connection, run.repository_id).await?;
     let (pins, name) = (pins_of(&mut connection, run.id).await?, revision.to_string());
     drop(connection);
+    service.mirror_dependencies(&run).await?;
     let known = pins.iter().find(|pin| pin.kind == PinKind::Revision && pin.name.eq_ignore_ascii_case(&name));
     if known.is_none() && pins.len() >= MAX_PINS {
         return Ok(Json(Err(format!("a run can use {MAX_PINS} images and revisions at most"))));

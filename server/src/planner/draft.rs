@@ -16,6 +16,9 @@ use crate::repositories::Repository;
 use crate::runs::{self, About};
 use crate::{Policy, Service, findings};
 
+/// Of changed workflows and protected files.
+const DIFFS_SHOWN: usize = 10;
+
 pub struct Draft<'a> {
     pub about: About,
     /// Its contexts are filled in when the run has its id.
@@ -59,6 +62,7 @@ pub async fn draft<'a>(
         }
     };
 
+    service.mirrored.note(&mirror, &commit);
     let mut files = Files::read(Fetcher { service, repository, policy }, &commit, request.workflow.as_deref()).await?;
     let unapproved = if let Trigger::Pull(pull) = &request.trigger { &pull.unapproved[..] } else { &[] };
     match draft.about.pairing.problem.clone() {
@@ -104,10 +108,14 @@ pub async fn draft<'a>(
     }
 
     for change in pinned.changes.iter().flatten().filter(|_| !is_of_branch) {
-        let changed = |owners| findings::pipeline_changed(&change.path, &change.new_state, owners);
         // A called workflow or a local action is as much the pipeline as the file that uses it, wherever it lies.
         let protection = policy.protection(&change.path).or(selection.paths.contains(&change.path).then_some(None));
-        draft.findings.extend(protection.map(changed));
+        let Some(owners) = protection else { continue };
+        let mut finding = findings::pipeline_changed(&change.path, &change.new_state, owners);
+        if let Some(base) = draft.about.base_sha.as_ref().filter(|_| draft.findings.len() < DIFFS_SHOWN) {
+            finding.evidence = revisions::diff(&mirror, base, &commit, &change.path).await?;
+        }
+        draft.findings.push(finding);
     }
     match request.trigger {
         Trigger::Pull(_) => {}

@@ -22,7 +22,7 @@ pub use earlier::Earlier;
 pub use paired::Pairing;
 pub use pipeline::Pipeline;
 pub use request::{CATCHING_UP, Cause, GroupTrigger, PullTrigger, Refusal, RunRequest, Trigger};
-pub use revisions::{changes, first_parents};
+pub use revisions::{changes, first_parents, merge};
 pub use start::routes;
 
 use crate::abi::{self, HeaderCheck, Judgement};

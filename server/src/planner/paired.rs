@@ -50,16 +50,9 @@ impl Pairing {
             let (header, mirror) =
                 (service.github()?.at(other)?.git_header().await?, service.mirrors.open(&other.id.to_string()).await?);
             let (branch, base) = (&dependency.branch, format!("refs/heads/{}", dependency.branch));
-            let commit = match revisions::merge_into(
-                &mirror,
-                (&other.url, Some(header.expose())),
-                &dependency.head,
-                &base,
-                branch,
-            )
-            .await?
-            .1
-            {
+            let remote = (&*other.url, Some(header.expose()));
+            let (merged_into, merge) = revisions::merge_into(&mirror, remote, &dependency.head, &base, branch).await?;
+            let commit = match merge {
                 Ok(commit) => commit,
                 Err(conflict) => {
                     return Ok(Err(format!("In {}#{}, which it depends on: {conflict}", other.name, dependency.pull)));
@@ -77,7 +70,7 @@ impl Pairing {
                     .flatten()
                     .map(|name| (Revision { repository: other.name.clone(), name }, pinned.clone())),
             );
-            dependency.commit = Some(commit);
+            (dependency.commit, dependency.base) = (Some(commit), Some(merged_into));
         }
         Ok(Ok(pins))
     }

@@ -8,6 +8,7 @@ use lockstep_store::Digest;
 use super::{GroupTrigger, RunRequest, Trigger};
 
 const CONFLICTS_SHOWN: usize = 20;
+const MAX_DIFF_BYTES: usize = 4000;
 
 pub struct Pinned {
     pub head: Sha,
@@ -105,7 +106,7 @@ async fn commit_of(mirror: &Mirror, revision: &str) -> Result<Sha> {
 }
 
 /// The same head and base always give the same commit: its author is fixed and its date is its newer parent's.
-async fn merge(mirror: &Mirror, head: &Sha, branch: &str, base: &Sha) -> Result<Result<Sha, String>> {
+pub async fn merge(mirror: &Mirror, head: &Sha, branch: &str, base: &Sha) -> Result<Result<Sha, String>> {
     let mut merge_tree = mirror.git();
     merge_tree.args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base.as_str(), head.as_str()]);
     let mut newest_date = mirror.git();
@@ -158,4 +159,29 @@ pub async fn changes(mirror: &Mirror, from: &Sha, to: &Sha) -> Result<Vec<Change
         new_state: entry[0].split(' ').skip(1).step_by(2).collect::<Vec<_>>().join(" "),
     };
     Ok(fields.chunks_exact(2).map(change).collect())
+}
+
+/// The start of one file's changes, from its first hunk on.
+pub async fn diff(mirror: &Mirror, from: &Sha, to: &Sha, path: &str) -> Result<String> {
+    let mut diff = mirror.git();
+    // git calls a file past this size binary, and prints none of it.
+    diff.args([
+        "-c",
+        "core.bigFileThreshold=1m",
+        "diff-tree",
+        "-p",
+        "--no-renames",
+        from.as_str(),
+        to.as_str(),
+        "--",
+        path,
+    ]);
+    let patch = text(diff.env("GIT_LITERAL_PATHSPECS", "1")).await?;
+    let hunks = &patch[patch.find("\n@@").map_or(patch.len(), |start| start + 1)..];
+    let shown = &hunks[..hunks.floor_char_boundary(MAX_DIFF_BYTES)];
+    Ok(if shown.len() < hunks.len() {
+        format!("{shown}\n… and more: read the whole change on GitHub")
+    } else {
+        shown.to_owned()
+    })
 }

@@ -24,12 +24,17 @@ impl Period {
 
     fn around(text: &str, from_now: impl Fn(SignedDuration) -> Option<Timestamp>) -> Result<Self, String> {
         let lower = text.to_lowercase();
-        let hours = [('h', 1), ('d', 24), ('w', 7 * 24)]
-            .into_iter()
-            .find_map(|(unit, hours)| Some(i64::from(lower.strip_suffix(unit)?.trim().parse::<u16>().ok()?) * hours));
-        match hours.and_then(|hours| from_now(SignedDuration::from_hours(hours))) {
+        let length = |(unit, minutes): (&str, i64)| {
+            Some(i64::from(lower.strip_suffix(unit)?.trim().parse::<u16>().ok()?) * minutes)
+        };
+        let minutes = [("min", 1), ("h", 60), ("d", 24 * 60), ("w", 7 * 24 * 60)].into_iter().find_map(length);
+        match minutes.or((lower == "now").then_some(0)).and_then(|minutes| from_now(SignedDuration::from_mins(minutes)))
+        {
             Some(time) => Ok(Self { start: time, end: time }),
-            None => text.to_owned().try_into().map_err(|advice| format!("{advice}, or a length such as 12h, 7d or 2w")),
+            None => text
+                .to_owned()
+                .try_into()
+                .map_err(|advice| format!("{advice} or 2027-03-01 14:30, or a length such as 30min, 12h, 7d or 2w")),
         }
     }
 }
@@ -38,7 +43,14 @@ impl TryFrom<String> for Period {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let exact = text.parse().ok().map(|time| Self { start: time, end: time });
+        // As the pages show one.
+        let in_utc = || {
+            Some(format!("{}Z", text.to_uppercase().trim_end_matches("UTC").trim_end()))
+                .filter(|_| text.contains(':'))?
+                .parse()
+                .ok()
+        };
+        let exact = text.parse().ok().or_else(in_utc).map(|time| Self { start: time, end: time });
         let day = || {
             // With the year first, the order is beyond doubt whatever the separator.
             let date =

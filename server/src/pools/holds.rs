@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 use axum::http::StatusCode;
-use lockstep_protocol::{Act, AuditEntry, Operate};
+use lockstep_protocol::{Act, AuditEntry, Operate, machine_of};
+use sqlx::AssertSqlSafe;
+
+use super::workers::is_named;
 
 use crate::Service;
 use crate::access::tokens::Scope;
 use crate::access::{Person, Role, Viewer};
 use crate::audit::{self, Deed};
-use crate::database::{Millis, Topic, plain};
+use crate::database::{Millis, Topic, Write, plain};
 use crate::http::{Answer, HttpError, HttpResult};
 use crate::queue::{self, Attempt};
 use crate::repositories;
@@ -52,7 +55,7 @@ impl Answer for Operate {
             if worker.is_empty() { format!("the pool {pool}") } else { format!("the worker {worker} of {pool}") };
         let did = match self.action {
             Act::Pause | Act::Drain if reason.is_empty() => {
-                return Err(HttpError::bad_parameter("reason", "those who wait for the pool need to be told one"));
+                return Err(HttpError::missing("reason", "those who wait for the pool are told it"));
             }
             Act::Pause => "paused",
             Act::Drain => "drained",
@@ -61,20 +64,38 @@ impl Answer for Operate {
         };
 
         let mut write = service.database.write().await?;
-        let change = match self.action {
-            Act::Release => sqlx::query("DELETE FROM holds WHERE pool = $1 AND worker = $2").bind(pool).bind(&worker),
-            action => {
-                let upsert = sqlx::query(
-                    "INSERT INTO holds (pool, worker, action, actor, reason, created_at) SELECT $1, $2, $3, $4, $5, $6
-                     WHERE $2 = '' OR EXISTS (SELECT 1 FROM workers WHERE pool = $1 AND name = $2)
-                     ON CONFLICT (pool, worker) DO UPDATE SET action = $3, actor = $4, reason = $5, created_at = $6",
-                );
-                upsert.bind(pool).bind(&worker).bind(action).bind(&actor.person.login).bind(&reason).bind(Millis::now())
-            }
+        let is_named = is_named("$2");
+        let change = async |write: &mut Write, sql: String| {
+            let query = sqlx::query(AssertSqlSafe(sql)).bind(pool).bind(&worker);
+            let query = match self.action {
+                Act::Release => query,
+                action => query.bind(action).bind(&actor.person.login).bind(&reason).bind(Millis::now()),
+            };
+            anyhow::Ok(query.execute(&mut **write).await?.rows_affected() > 0)
         };
-        if change.execute(&mut *write).await?.rows_affected() == 0 {
+        let has_changed = if self.action == Act::Release {
+            let cure = format!(
+                "UPDATE workers SET sickness = NULL, quarantined_until = NULL, losses = 0, last_loss = NULL
+                 WHERE pool = $1 AND {is_named} AND (sickness IS NOT NULL OR quarantined_until > {})",
+                Millis::now().0
+            );
+            write.wake(Topic::Release);
+            change(&mut write, "DELETE FROM holds WHERE pool = $1 AND worker = $2".to_owned()).await?
+                | change(&mut write, cure).await?
+        } else {
+            let upsert = format!(
+                "INSERT INTO holds (pool, worker, action, actor, reason, created_at) SELECT $1, $2, $3, $4, $5, $6
+                 WHERE $2 = '' OR EXISTS (SELECT 1 FROM workers WHERE pool = $1 AND {is_named})
+                 ON CONFLICT (pool, worker) DO UPDATE SET action = $3, actor = $4, reason = $5, created_at = $6"
+            );
+            change(&mut write, upsert).await?
+        };
+        if !has_changed {
             return Err(match self.action {
-                Act::Release => HttpError::new(StatusCode::CONFLICT, format!("{what} is neither paused nor drained")),
+                Act::Release => HttpError::new(
+                    StatusCode::CONFLICT,
+                    format!("{what} is neither paused nor drained nor quarantined"),
+                ),
                 _ => HttpError::bad_parameter("worker", format!("{pool} has no such worker")),
             });
         }
@@ -85,7 +106,10 @@ impl Answer for Operate {
         if self.action == Act::Drain {
             let select = sqlx::query_as("SELECT * FROM attempts WHERE expires_at IS NOT NULL");
             let running: Vec<Attempt> = select.fetch_all(&mut *service.database.read().await?).await?;
-            for attempt in running.iter().filter(|it| it.pool == *pool && (worker.is_empty() || it.worker == worker)) {
+            for attempt in running
+                .iter()
+                .filter(|it| it.pool == *pool && ["", &it.worker, machine_of(&it.worker)].contains(&&*worker))
+            {
                 queue::take_back(service, attempt, &format!("{} drained {what}: {reason}", actor.person.login)).await?;
             }
         }

@@ -37,10 +37,11 @@ pub async fn run_again(
     let follows = |job: &Job| all.iter().any(|other| is_chosen(other) && job.needs(other));
     // The missing required jobs are worked out anew at the run's end.
     let replaced = Vec::from_iter(all.iter().filter(|job| is_chosen(job) || follows(job) || job.is_stand_in()));
+    let is_of_pull = run.about.event == lockstep_protocol::EventKind::PullRequest;
     if run.retired_at.is_some() || !all.iter().any(|job| is_chosen(job) && !job.is_stand_in()) {
         let what =
             if *again == Again::Failed { "No job of this run has failed" } else { "This run has no job to run again" };
-        return Ok(Err(format!("{what}. `/lockstep refresh` starts a new one.")));
+        return Ok(Err(format!("{what}.{}", if is_of_pull { " `/lockstep refresh` starts a new one." } else { "" })));
     }
     if replaced.iter().any(|job| job.state != JobState::Ended) {
         return Ok(Err(
@@ -50,9 +51,8 @@ pub async fn run_again(
     let is_replaced = |id: JobId| replaced.iter().any(|job| job.id == id);
     let publications = trees::publications_of(write, run.id).await?;
     if publications.iter().any(|(publisher, published)| published.expired_at.is_some() && !is_replaced(*publisher)) {
-        return Ok(Err(
-            "This run's toolchain or artifacts have expired. `/lockstep refresh` builds them again.".to_owned()
-        ));
+        let remedy = if is_of_pull { "`/lockstep refresh`" } else { "Running all of its jobs" };
+        return Ok(Err(format!("This run's toolchain or artifacts have expired. {remedy} builds them again.")));
     }
 
     for job in &replaced {

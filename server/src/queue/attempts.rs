@@ -7,11 +7,12 @@ use axum::extract::{FromRequestParts, Query, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use lockstep_protocol::{
-    AttemptId, AttemptState, Claim, Heartbeat, JobId, LONGEST_WAIT, RepositoryId, RunId, StepReport,
+    AttemptId, AttemptState, Claim, Heartbeat, JobId, LONGEST_WAIT, RepositoryId, RunId, StepReport, machine_of,
 };
 use lockstep_store::Digest;
 use serde::Deserialize;
 
+use super::order::Entry;
 use crate::database::{Connection, Flag, Json, Millis, Topic, Write, plain};
 use crate::http::{HttpError, HttpResult, Shared, bearer_token};
 use crate::{Service, credentials};
@@ -32,6 +33,8 @@ pub struct Attempt {
     pub log_error: Option<i64>,
     #[sqlx(try_from = "Flag")]
     pub log_kept: bool,
+    #[sqlx(try_from = "Flag")]
+    pub was_fatal: bool,
     pub steps: Json<Vec<StepReport>>,
     pub queued_at: Millis,
     pub started_at: Millis,
@@ -93,7 +96,7 @@ pub(super) async fn heartbeat(
 ) -> HttpResult<axum::Json<Heartbeat>> {
     let lease = service.config.timing.lease;
     let next_beat = tokio::time::Instant::now() + LONGEST_WAIT.min(lease / 3);
-    let mut cancellations = service.database.subscribe(Topic::Cancellation);
+    let mut cancellations = service.database.subscribe(Topic::Cancellation(attempt.job_id));
     // The beat that follows a claim at once has nothing to renew.
     if attempt.expires_at.is_none_or(|time| time.time_left() < lease.mul_f32(0.9)) {
         let mut write = service.database.write().await?;
@@ -121,35 +124,43 @@ pub(super) async fn heartbeat(
     }
 }
 
-pub(super) async fn start(write: &mut Write, job: JobId, pool: &str, claim: &Claim, until: Millis) -> Result<Attempt> {
+/// There is none if the worker has just been paused, or another copy of its claim has got a job.
+pub(super) async fn start(
+    write: &mut Write,
+    entry: &Entry,
+    pool: &str,
+    claim: &Claim,
+    until: Millis,
+) -> Result<Option<Attempt>> {
     let insert = sqlx::query_as(
-        "INSERT INTO attempts (job_id, number, pool, worker, lease, expires_at, state, started_at, run_id, queued_at)
-         SELECT $1, (SELECT COUNT(*) + 1 FROM attempts WHERE job_id = $1), $2, $3, $4, $5, $6, $7, run_id, queued_at
-         FROM queue WHERE job_id = $1 AND pool = $2 RETURNING *",
-    )
-    .bind(job)
-    .bind(pool)
-    .bind(plain(&claim.worker))
-    .bind(hash(claim.lease.expose()))
-    .bind(until)
-    .bind(AttemptState::Running)
-    .bind(Millis::now());
-    Ok(insert.fetch_one(&mut **write).await?)
+        "INSERT INTO attempts (job_id, number, pool, worker, lease, expires_at, state, started_at, run_id, queued_at, is_alone)
+         SELECT $1, (SELECT COUNT(*) + 1 FROM attempts WHERE job_id = $1), $2, $3, $4, $5, $6, $7, $8, $9, $10
+         WHERE NOT EXISTS (SELECT 1 FROM holds WHERE pool = $2 AND worker IN ('', $3, $11))
+         ON CONFLICT (lease) DO NOTHING RETURNING *",
+    );
+    let insert = insert.bind(entry.job_id).bind(pool).bind(&claim.worker).bind(hash(claim.lease.expose()));
+    let insert = insert.bind(until).bind(AttemptState::Running).bind(Millis::now());
+    let insert = insert.bind(entry.run_id).bind(entry.queued_at).bind(Flag::from(entry.wishes.is_exclusive));
+    Ok(insert.bind(machine_of(&claim.worker)).fetch_optional(&mut **write).await?)
 }
 
 /// Ends a running attempt, and says whether it was one. With a `loss`, its job has to be tried again.
 pub(super) async fn end(write: &mut Write, id: AttemptId, loss: Option<&str>, steps: &[StepReport]) -> Result<bool> {
     credentials::release_token(write, id).await?;
-    let update = sqlx::query(
+    let update = sqlx::query_scalar(
         "UPDATE attempts SET state = $2, message = $3, steps = $4, ended_at = $5, expires_at = NULL
-         WHERE id = $1 AND expires_at IS NOT NULL",
+         WHERE id = $1 AND expires_at IS NOT NULL RETURNING is_alone",
     )
     .bind(id)
     .bind(if loss.is_some() { AttemptState::Lost } else { AttemptState::Reported })
     .bind(loss.map(plain))
     .bind(Json(steps))
     .bind(Millis::now());
-    Ok(update.execute(&mut **write).await?.rows_affected() > 0)
+    let was_alone: Option<Flag> = update.fetch_optional(&mut **write).await?;
+    if was_alone.is_some_and(bool::from) {
+        write.wake(Topic::Queue);
+    }
+    Ok(was_alone.is_some())
 }
 
 pub(super) async fn with_token(connection: &mut Connection, token: &str) -> Result<Option<Attempt>> {

@@ -3,39 +3,34 @@
 use anyhow::{Context, Result};
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
-use lockstep_protocol::{Assignment, AttemptState, Claim, Input, JobId, JobState, LONGEST_WAIT, Persistent, RunId};
+use axum::http::StatusCode;
+use lockstep_protocol::{Assignment, AttemptState, Claim, Input, LONGEST_WAIT, Persistent};
+use tokio::sync::oneshot;
 
-use super::attempts::{self, Attempt};
+use super::attempts::{self, Attempt, too_late};
+use super::dispatch::Waiter;
 use super::jobs;
-use crate::database::{Millis, Topic, plain};
-use crate::http::{HttpError, HttpResult, Shared, bearer_token};
+use crate::http::{HttpError, HttpResult, Shared};
 use crate::planner::Pipeline;
+use crate::pools::Member;
 use crate::{Service, bisect, pools, repositories, runs, toolchains, trees};
 
-const MAX_WORKER_NAME_BYTES: usize = 100;
 const MIN_LEASE_TOKEN_BYTES: usize = 32;
-
-pub async fn pool_name(State(service): Shared, headers: HeaderMap) -> HttpResult<Json<String>> {
-    Ok(Json(authenticate(&service, &headers)?.to_owned()))
-}
 
 pub async fn claim(
     State(service): Shared,
-    headers: HeaderMap,
+    Member(pool): Member,
     Json(claim): Json<Claim>,
 ) -> HttpResult<Json<Option<Assignment>>> {
-    let pool = authenticate(&service, &headers)?;
-    if claim.worker.len() > MAX_WORKER_NAME_BYTES || claim.lease.expose().len() < MIN_LEASE_TOKEN_BYTES {
-        return Err(HttpError::bad_request(format!(
-            "a worker's name has {MAX_WORKER_NAME_BYTES} bytes at most, a lease's token {MIN_LEASE_TOKEN_BYTES} at least"
-        )));
+    if claim.lease.expose().len() < MIN_LEASE_TOKEN_BYTES {
+        return Err(HttpError::bad_request(format!("a lease's token has {MIN_LEASE_TOKEN_BYTES} bytes at least")));
     }
-    pools::note_worker(&service.database, pool, &claim.worker).await?;
+    pools::note_claim(&service.database, &pool, &claim).await?;
     let earlier = attempts::with_token(&mut *service.database.read().await?, claim.lease.expose()).await?;
     let attempt = match earlier {
-        Some(attempt) => Some(attempt).filter(|attempt| attempt.state == AttemptState::Running),
-        None => wait_for_job(&service, pool, &claim).await?,
+        Some(attempt) if attempt.state != AttemptState::Running => return Err(too_late()),
+        Some(attempt) => Some(attempt),
+        None => wait_for_job(&service, &pool, claim).await?,
     };
     Ok(Json(match attempt {
         Some(attempt) => Some(assignment(&service, &attempt).await?),
@@ -43,56 +38,12 @@ pub async fn claim(
     }))
 }
 
-fn authenticate<'a>(service: &'a Service, headers: &HeaderMap) -> HttpResult<&'a str> {
-    service.config.pool_of(bearer_token(headers)?).ok_or_else(|| {
-        let message = "no pool has this token; give the worker the `token` of one of the server's [pools]";
-        HttpError::new(StatusCode::UNAUTHORIZED, message)
-    })
-}
-
-async fn wait_for_job(service: &Service, pool: &str, claim: &Claim) -> Result<Option<Attempt>> {
-    let mut queued = service.database.subscribe(Topic::Queue);
-    let deadline = tokio::time::Instant::now() + LONGEST_WAIT;
-    loop {
-        if let Some(attempt) = take_job(service, pool, claim).await? {
-            return Ok(Some(attempt));
-        }
-        tokio::select! {
-            _ = queued.changed() => {}
-            () = tokio::time::sleep_until(deadline) => return Ok(None),
-            () = service.stopping.cancelled() => return Ok(None),
-        }
-    }
-}
-
-async fn take_job(service: &Service, pool: &str, claim: &Claim) -> Result<Option<Attempt>> {
-    let oldest = || {
-        sqlx::query_as::<_, (JobId, RunId)>(
-            "SELECT job_id, run_id FROM queue WHERE pool = $1
-               AND NOT EXISTS (SELECT 1 FROM holds WHERE holds.pool = $1 AND worker IN ('', $2))
-             ORDER BY job_id LIMIT 1",
-        )
-        .bind(pool)
-        .bind(plain(&claim.worker))
-    };
-    // Most wake-ups are for another pool, and a read keeps those away from the writer.
-    while oldest().fetch_optional(&mut *service.database.read().await?).await?.is_some() {
-        let mut write = service.database.write().await?;
-        let Some((job, run)) = oldest().fetch_optional(&mut *write).await? else { break };
-        let run = runs::lock(&mut write, run).await?;
-        let mut job = jobs::get_job(&mut write, job).await?;
-        // Another claim may have held the lock first.
-        if job.state == JobState::Queued {
-            let expires_at = Millis::now().plus(service.config.timing.lease);
-            let attempt = attempts::start(&mut write, job.id, pool, claim, expires_at).await?;
-            job.pools.0 = vec![pool.to_owned()];
-            job.set_state(&mut write, &run, JobState::Running).await?;
-            write.commit().await?;
-            tracing::info!(run = %run.id, job = job.name, worker = claim.worker, "a worker took a job");
-            return Ok(Some(attempt));
-        }
-    }
-    Ok(None)
+/// A job that starts just as the wait ends is found by the worker's next claim, which has the same token.
+async fn wait_for_job(service: &Service, pool: &str, claim: Claim) -> HttpResult<Option<Attempt>> {
+    let (answer, answered) = oneshot::channel();
+    let stopping = |_| HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "this server is stopping");
+    service.desks[pool].send(Waiter { claim, answer }).map_err(stopping)?;
+    Ok(tokio::time::timeout(LONGEST_WAIT, answered).await.ok().and_then(Result::ok))
 }
 
 async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> {
@@ -118,6 +69,8 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
     }
     let policy = service.policy_of(&repository, &run);
     Ok(Assignment {
+        run: run.id,
+        is_exclusive: job.terms.is_exclusive(),
         job: job.id,
         name: job.name,
         attempt: attempt.number,

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use lockstep_protocol::{JobConclusion, JobId, JobState, RepositoryId, RunId, Sha, Task};
-use lockstep_workflow::{CallingLeg, Ended, JobResult, JobSpec, Turn, is_within};
-use serde::{Deserialize, Serialize};
+use lockstep_protocol::{JobConclusion, JobId, JobState, RepositoryId, RunId, Sha};
+use lockstep_workflow::{CallingLeg, Ended, JobResult, JobSpec, is_within};
 
-use crate::bisect::Probe;
-use crate::database::{Connection, Flag, Json, Millis, Packed, Topic, Write, pack, plain};
+use super::{Terms, entries};
+use crate::Config;
+use crate::database::{Connection, Flag, Json, Packed, Topic, Write, pack, plain};
 use crate::outbox::{self, Subject};
 use crate::runs::LockedRun;
 
@@ -39,30 +39,6 @@ pub struct Job {
     #[sqlx(try_from = "Flag")]
     pub explained: bool,
     pub outputs: Json<IndexMap<String, String>>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Terms {
-    pub labels: Vec<String>,
-    /// The keys of all the jobs that it needs, however indirectly.
-    pub ancestors: Vec<String>,
-    pub fail_fast: bool,
-    pub max_parallel: Option<u32>,
-    pub continue_on_error: bool,
-    pub turns: Vec<Turn>,
-    pub calling_legs: Vec<CallingLeg>,
-    /// What Lockstep itself wants of the job. One from a workflow has none.
-    pub task: Option<Task>,
-    /// The one pool that may run it, whatever its labels.
-    pub pool: Option<String>,
-    /// What it tries for a bisection.
-    pub probe: Option<Probe>,
-}
-
-impl Terms {
-    fn is_aside(&self) -> bool {
-        matches!(self.task, Some(Task::Repeat { .. }))
-    }
 }
 
 /// How a job ended.
@@ -128,7 +104,7 @@ impl Job {
 
     pub(super) async fn set_state(&mut self, write: &mut Write, run: &LockedRun, state: JobState) -> Result<()> {
         if self.state == JobState::Queued {
-            sqlx::query("DELETE FROM queue WHERE job_id = $1").bind(self.id).execute(&mut **write).await?;
+            entries::remove(write, self.id).await?;
         }
         self.state = state;
         sqlx::query(
@@ -150,15 +126,17 @@ impl Job {
         outbox::touch(write, run.repository_id, &self.check(run)).await
     }
 
-    pub(super) async fn enqueue(&mut self, write: &mut Write, run: &LockedRun, pools: &[&str]) -> Result<()> {
+    pub(super) async fn enqueue(
+        &mut self,
+        write: &mut Write,
+        config: &Config,
+        run: &LockedRun,
+        pools: &[&str],
+    ) -> Result<()> {
+        let is_retry = self.state == JobState::Running;
         self.pools = Json(pools.iter().map(|&pool| pool.to_owned()).collect());
         self.set_state(write, run, JobState::Queued).await?;
-        for pool in pools {
-            let insert = sqlx::query("INSERT INTO queue (pool, job_id, run_id, queued_at) VALUES ($1, $2, $3, $4)");
-            insert.bind(*pool).bind(self.id).bind(run.id).bind(Millis::now()).execute(&mut **write).await?;
-        }
-        write.wake(Topic::Queue);
-        Ok(())
+        entries::insert(write, config, run, self, is_retry).await
     }
 
     pub(super) async fn end(&mut self, write: &mut Write, run: &LockedRun, outcome: Outcome) -> Result<()> {
@@ -180,7 +158,7 @@ impl Job {
             }
             JobState::Running if self.message.is_none() => {
                 self.message = Some(reason.to_owned());
-                write.wake(Topic::Cancellation);
+                write.wake(Topic::Cancellation(self.id));
                 self.set_state(write, run, JobState::Running).await
             }
             JobState::Running | JobState::Ended => Ok(()),

@@ -7,7 +7,8 @@ use lockstep_protocol::{HeaderTask, JobId, Published, RunId, Stage, Task, names_
 use lockstep_workflow::{Action, JobSpec, Step};
 use serde::{Deserialize, Serialize};
 
-use super::jobs::{self, Job, NewJob, Terms};
+use super::Terms;
+use super::jobs::{self, Job, NewJob};
 use super::schedule::requeue;
 use crate::bisect::Probe;
 use crate::database::{Connection, Write};
@@ -133,8 +134,9 @@ pub async fn start_trial(write: &mut Write, config: &Config, run: &LockedRun, tr
     spec.outputs = Default::default();
     let number = jobs::jobs_of(write, run.id).await?.iter().filter(|job| job.is_aside()).count() + 1;
     let task = Some(Task::Repeat { step: model.step, test: model.test.clone(), times });
-    let (ancestors, pool) = (original.terms.0.ancestors, Some(pool.to_owned()));
-    let terms = Terms { ancestors, task, pool, probe, ..Terms::default() };
+    let ((labels, _), ancestors, pool) =
+        (original.terms.split_labels(), original.terms.0.ancestors, Some(pool.to_owned()));
+    let terms = Terms { labels, ancestors, task, pool, probe, ..Terms::default() };
     let (key, check_name) = (&format!("repeat {number}"), &format!("lockstep / repeat {number} of run {}", run.id));
     let new = NewJob { workflow: &original.workflow, key, name: &name, check_name, terms, spec: Some(&spec) };
     let mut job = jobs::insert(write, run, new).await?;

@@ -1,32 +1,62 @@
 //! Ends what nobody else will: attempts whose worker went silent, jobs that no worker takes, and dated decisions.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use humantime_serde::re::humantime::format_duration;
-use lockstep_protocol::{AttemptId, JobConclusion, JobId, JobState, RunId};
+use lockstep_protocol::{AttemptId, JobId, JobState, RunId};
 
 use super::attempts::{self, Attempt};
-use super::jobs::{self, Job, Outcome};
-use super::schedule::{advance, requeue};
-use crate::database::{Millis, Topic, Write};
-use crate::runs::{self, LockedRun};
-use crate::{Config, Service, findings, gate, pools};
+use super::entries;
+use super::jobs::{self, Job};
+use super::losses::{Loss, fail, recover};
+use super::schedule::advance;
+use crate::database::{Connection, Millis};
+use crate::{Config, Service, gate, pools, runs};
 
 pub async fn reap(service: Arc<Service>) {
-    let started = std::time::Instant::now();
+    let (lease, mut listening_since) = (service.config.timing.lease, Instant::now());
     loop {
-        if let Err(error) = gate::review(&service).await {
-            tracing::error!("cannot look for decisions that have run out: {error:#}");
+        let asked = Instant::now();
+        let reviewed = gate::review(&service).await;
+        // While this server or its database was away no worker could renew, so each gets a whole lease to be heard from.
+        if reviewed.is_err() || asked.elapsed() > lease / 3 {
+            listening_since = Instant::now();
         }
-        // While the server was down no worker could renew, so each first gets a whole lease to be heard from.
-        if started.elapsed() >= service.config.timing.lease
+        reviewed.unwrap_or_else(|error| tracing::error!("cannot look for decisions that have run out: {error:#}"));
+        if listening_since.elapsed() >= lease
             && let Err(error) = sweep(&service).await
         {
             tracing::error!("cannot look for lost jobs: {error:#}");
         }
         tokio::time::sleep(service.config.timing.sweep).await;
     }
+}
+
+/// For each queued job that no worker could take as things stand, a sentence that says so.
+pub async fn unmatched(connection: &mut Connection, config: &Config, jobs: &[Job]) -> Result<BTreeMap<JobId, String>> {
+    let (mut known, mut sentences) = (BTreeMap::new(), BTreeMap::new());
+    for job in jobs.iter().filter(|job| job.state == JobState::Queued) {
+        let wants = (Vec::from_iter(job.pools.iter().map(String::as_str)), job.terms.needs());
+        if !known.contains_key(&wants) {
+            known.insert(wants.clone(), pools::takers(connection, &wants.0, &wants.1, &[], 1).await?.is_empty());
+        }
+        if known[&wants] {
+            let having = if wants.1.is_empty() {
+                String::new()
+            } else {
+                format!(" and has {}", Vec::from_iter(wants.1).join(", "))
+            };
+            let (pools, limit) = (wants.0.join(" or "), format_duration(config.timing.queue_timeout));
+            sentences.insert(
+                job.id,
+                format!("No worker of the pool {pools} is in service{having}. It fails after waiting for {limit}."),
+            );
+        }
+    }
+    Ok(sentences)
 }
 
 async fn sweep(service: &Service) -> Result<()> {
@@ -61,43 +91,7 @@ async fn expire(service: &Service, attempt: AttemptId, run: RunId) -> Result<()>
     let Some(attempt) = attempt else { return Ok(()) };
     let cause = format!("worker {} was silent for {}", attempt.worker, format_duration(service.config.timing.lease));
     attempts::end(&mut write, attempt.id, Some(&cause), &[]).await?;
-    recover(&mut write, &service.config, &run, &attempt, &cause).await?;
-    write.commit().await
-}
-
-/// After a lost attempt, queues its job again if it is still wanted and has tries left.
-pub(super) async fn recover(
-    write: &mut Write,
-    config: &Config,
-    run: &LockedRun,
-    attempt: &Attempt,
-    cause: &str,
-) -> Result<()> {
-    tracing::warn!(run = %run.id, job = %attempt.job_id, attempt = attempt.number, "an attempt was lost: {cause}");
-    let mut job = jobs::get_job(write, attempt.job_id).await?;
-    if let Some(reason) = job.message.clone() {
-        job.end(write, run, Outcome::new(JobConclusion::Cancelled, reason)).await?;
-    } else if attempt.number < config.limits.attempts {
-        requeue(write, config, run, &mut job).await?;
-    } else {
-        let message = format!("It was given up after {} attempts. In the last, {cause}.", attempt.number);
-        fail(write, run, &mut job, message).await?;
-    }
-    advance(write, config, run).await?;
-    pools::note_loss(write, attempt).await
-}
-
-/// Sends a running job back to the queue, through no fault of its own or its worker's.
-pub async fn take_back(service: &Service, attempt: &Attempt, cause: &str) -> Result<()> {
-    let mut write = service.database.write().await?;
-    let run = runs::lock(&mut write, attempt.run_id).await?;
-    let mut job = jobs::get_job(&mut write, attempt.job_id).await?;
-    // One that is being cancelled is about to end by itself.
-    if job.message.is_none() && attempts::end(&mut write, attempt.id, Some(cause), &[]).await? {
-        requeue(&mut write, &service.config, &run, &mut job).await?;
-        advance(&mut write, &service.config, &run).await?;
-        write.wake(Topic::Cancellation);
-    }
+    recover(&mut write, &service.config, &run, &attempt, Loss::Silence, &cause).await?;
     write.commit().await
 }
 
@@ -111,19 +105,8 @@ async fn stop_waiting(service: &Service, job: JobId, run: RunId) -> Result<()> {
             format!("No worker with the labels [{labels}] took it within {waited}; are that pool's workers up?");
         fail(&mut write, &run, &mut job, message).await?;
         advance(&mut write, &service.config, &run).await?;
+    } else {
+        entries::remove(&mut write, job.id).await?;
     }
     write.commit().await
-}
-
-async fn fail(write: &mut Write, run: &LockedRun, job: &mut Job, message: String) -> Result<()> {
-    if !job.is_aside() {
-        findings::insert(write, run, &[findings::infrastructure(run, job, &message)]).await?;
-    }
-    // Lockstep's own job stands in for findings, so accepting its loss must not accept those unseen.
-    job.end(
-        write,
-        run,
-        Outcome { explained: job.terms.task.is_none(), ..Outcome::new(JobConclusion::Failure, message) },
-    )
-    .await
 }

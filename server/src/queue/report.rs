@@ -5,7 +5,7 @@ use lockstep_protocol::{AttemptState, Ending, JobConclusion, Report, StepReport}
 
 use super::attempts::{self, Caller, too_late};
 use super::jobs::{self, Job, Outcome};
-use super::reaper::recover;
+use super::losses::{Loss, recover};
 use super::schedule::advance;
 use crate::findings::{self, Assessment};
 use crate::http::{HttpError, HttpResult, Shared};
@@ -38,14 +38,15 @@ pub async fn report(State(service): Shared, caller: Caller, axum::Json(report): 
         return Err(too_late());
     }
     if let Some(cause) = loss {
-        recover(&mut write, &service.config, &run, attempt, &cause).await?;
+        let loss = if report.has_sickened_worker { Loss::Sickness } else { Loss::GivenBack };
+        recover(&mut write, &service.config, &run, attempt, loss, &cause).await?;
     } else {
         let mut job = jobs::get_job(&mut write, attempt.job_id).await?;
         trees::publish(&mut write, &job, &report).await?;
         trees::save_caches(&mut write, &run, &report.caches).await?;
         assessment.store(&mut write, &run).await?;
         let outcome = outcome(&job, &report);
-        tracing::info!(run = %run.id, job = job.name, conclusion = %outcome.conclusion, "a job ended");
+        tracing::info!(run = %run.id, job = %job.id, name = job.name, conclusion = %outcome.conclusion, "a job ended");
         job.end(&mut write, &run, outcome).await?;
         advance(&mut write, &service.config, &run).await?;
         pools::note_report(&mut write, &run, &job, attempt, &report).await?;

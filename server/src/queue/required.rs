@@ -7,7 +7,8 @@ use lockstep_protocol::JobConclusion;
 use lockstep_workflow::{Contexts, Ended, JobResult, Plan, Progress, Workflow, is_within, unknown};
 use serde_json::json;
 
-use super::jobs::{self, Job, NewJob, Outcome, Terms};
+use super::Terms;
+use super::jobs::{self, Job, NewJob, Outcome};
 use super::schedule::progress;
 use crate::database::Write;
 use crate::planner::Pipeline;

@@ -6,7 +6,8 @@ use anyhow::Result;
 use lockstep_protocol::{JobConclusion, JobState};
 use lockstep_workflow::{Ended, Plan, Planned, Progress, Workflow, unknown};
 
-use super::jobs::{self, Job, NewJob, Outcome, Terms};
+use super::Terms;
+use super::jobs::{self, Job, NewJob, Outcome};
 use super::required;
 use super::turns::Turns;
 use crate::database::Write;
@@ -204,13 +205,14 @@ impl Schedule<'_> {
 }
 
 pub(super) async fn requeue(write: &mut Write, config: &Config, run: &LockedRun, job: &mut Job) -> Result<()> {
-    let mut pools = config.pools_for(&job.terms.labels);
+    let (_, labels) = job.terms.split_labels();
+    let mut pools = config.pools_for(&labels);
     pools.retain(|pool| job.terms.pool.as_ref().is_none_or(|only| only == pool));
     let fitting = pools.join(", ");
     pools.retain(|pool| run.about.trusted || config.pools[*pool].outsiders);
     let message = match (pools.is_empty(), fitting.is_empty()) {
-        (false, _) => return job.enqueue(write, run, &pools).await,
-        (true, true) => no_pool(config, &job.terms.labels),
+        (false, _) => return job.enqueue(write, config, run, &pools).await,
+        (true, true) => no_pool(config, &labels),
         (true, false) => {
             format!(
                 "This is an outsider's commit, and no pool that fits is open to outsiders: {fitting}. A member can take it over in a pull request of their own."

@@ -33,7 +33,13 @@ pub async fn examine(config: &Config, checkup: &mut Checkup) {
     let public_url = public_url.unwrap_or_else(|| format!("http://{}", config.listen));
     checkup.note("server", reach(&public_url).await);
     app::examine(config, &public_url, checkup).await;
-    checkup.note("store", try_store(&config.data.join("store")));
+    checkup.note(
+        "store",
+        match config.store.local_directory(&config.data) {
+            Some(directory) => try_store(&directory),
+            None => try_bucket(config).await,
+        },
+    );
     if let Some(database) = checkup.need("database", open_database(config).await) {
         checkup.note(
             "database",
@@ -75,6 +81,13 @@ fn try_store(directory: &Path) -> Result<String> {
     let remedy = "check the disk's space, and that the server's user owns it";
     write().map_err(|error| anyhow!("cannot write in {}: {error}; {remedy}", directory.display()))?;
     Ok(format!("{} takes writes", directory.display()))
+}
+
+async fn try_bucket(config: &Config) -> Result<String> {
+    let depot = config.store.open(&config.data)?;
+    let trial = async { depot.delete("doctor", depot.put("doctor", "a trial".into()).await?).await };
+    trial.await.context("its bucket takes no writes; check [store], and the rights of its key")?;
+    Ok("its bucket takes writes".to_owned())
 }
 
 async fn open_database(config: &Config) -> Result<Database> {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use crate::database::{Database, Millis};
-use crate::pools::has_been_seen_lately;
+use crate::pools::lately;
 
 async fn last_visit(database: &Database, pool: &str) -> Result<Option<(String, Millis)>> {
     let select = sqlx::query_as("SELECT name, seen_at FROM workers WHERE pool = $1 ORDER BY seen_at DESC LIMIT 1");
@@ -18,7 +18,7 @@ pub(super) async fn examine(database: &Database, pool: &str) -> Result<String> {
     let remedy = "start `lockstep worker` with this pool's token";
     match (busy, last_visit(database, pool).await?) {
         (Some(worker), _) => Ok(format!("{worker:?} is running a job")),
-        (None, Some((worker, at))) if has_been_seen_lately(at) => Ok(format!("{worker:?} has just asked for a job")),
+        (None, Some((worker, at))) if at > lately() => Ok(format!("{worker:?} has just asked for a job")),
         (None, Some((worker, at))) => {
             bail!("no worker has asked for a job since {worker:?} did at {:.0}; {remedy}", Timestamp::from(at))
         }

@@ -3,13 +3,14 @@
 mod caches;
 mod collect;
 mod index;
+mod location;
 mod publications;
 mod retention;
 
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
+use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::routing::{get, post, put};
 use lockstep_protocol::RepositoryId;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 
 pub use caches::save_caches;
 pub use collect::collect;
+pub use location::{StoreConfig, pair_with_store, try_store};
 pub use publications::{publications_of, publish};
 pub use retention::Retention;
 
@@ -32,9 +34,9 @@ pub fn routes() -> Routes {
         .route("/chunks/damaged", post(check_chunks))
         .route("/trees/{tree}", get(get_manifest));
     let writing = Routes::new()
-        .route("/chunks", put(put_pack).layer(DefaultBodyLimit::max(MAX_PACK_BYTES)))
+        .route_with_limit("/chunks", put(put_pack), MAX_PACK_BYTES)
         .route("/chunks/missing", post(missing))
-        .route("/trees", put(put_manifest).layer(DefaultBodyLimit::max(MAX_MANIFEST_BYTES)))
+        .route_with_limit("/trees", put(put_manifest), MAX_MANIFEST_BYTES)
         .route("/cache", post(caches::find));
     Routes::new().nest("/lease", reading.clone().merge(writing)).nest("/repositories/{repository}", reading)
 }

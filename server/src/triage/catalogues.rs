@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use anyhow::Result;
-use lockstep_protocol::RepositoryId;
+use lockstep_protocol::{Finding, RepositoryId, names_test};
 use lockstep_results::{Catalogue, TestResult};
 
 use crate::database::Connection;
@@ -65,4 +65,19 @@ impl Catalogues {
             Entry::Vacant(place) => place.insert(load(connection, repository, suite).await?),
         })
     }
+}
+
+/// Whether the repository has tests, and none of that name.
+pub async fn is_unheard_of(connection: &mut Connection, run: &Run, findings: &[Finding], name: &str) -> Result<bool> {
+    if findings.iter().any(|finding| names_test(name, &finding.subject)) {
+        return Ok(false);
+    }
+    let select = sqlx::query_scalar("SELECT DISTINCT suite FROM catalogues WHERE repository_id = $1");
+    let suites: Vec<String> = select.bind(run.repository_id).fetch_all(&mut *connection).await?;
+    for suite in &suites {
+        if load(connection, run.repository_id, suite).await?.names().any(|known| names_test(name, known)) {
+            return Ok(false);
+        }
+    }
+    Ok(!suites.is_empty())
 }

@@ -96,7 +96,8 @@ fn on_base(
     let is_same =
         |old: &TestResult| old.code == test.code && (old.output == test.output || old.signature() == signature);
     let base = history.baseline_steps().iter().find(|step| step.results(&test.name).iter().any(is_same))?;
-    let pushes = sightings.iter().filter(|seen| seen.pull.is_none() && !seen.flaky).count();
+    let pushes = sightings.iter().filter(|seen| seen.pull.is_none() && !seen.flaky && seen.run_id != case.run.id);
+    let pushes = std::collections::BTreeSet::from_iter(pushes.map(|seen| seen.run_id)).len();
     let broken = match pushes > 1 && !sightings.iter().any(|seen| seen.flaky) {
         true => format!(" It is broken, not flaky: {pushes} pushes have failed so, and none passed on a second try."),
         false => String::new(),

@@ -32,8 +32,7 @@ pub struct History {
 /// The same configuration at the nearest ancestor that has it. There are several steps if it was sharded.
 pub struct Baseline {
     pub commit: Sha,
-    /// What its run checked out.
-    pub tested: Option<Sha>,
+    pub run: runs::Run,
     pub steps: Vec<Step<'static>>,
     /// What trunk has taken since.
     pub taken: Vec<Finding>,
@@ -172,7 +171,7 @@ async fn baseline(connection: &mut Connection, case: &Case<'_>, ancestors: &[Sha
         // What the PR that a push merged was allowed to do is no surprise in that push.
         since.extend((run.about.event.is_of_branch()).then(|| run.about.head_sha.clone()));
         let taken = lineage::taken_in(connection, run, &since).await?;
-        return Ok(Some(Baseline { commit: commit.clone(), tested: old.about.commit_sha, steps, taken }));
+        return Ok(Some(Baseline { commit: commit.clone(), run: old, steps, taken }));
     }
     Ok(None)
 }

@@ -26,7 +26,7 @@ fn is_config(path: &Path, stems: &[&str]) -> bool {
 
 impl Sources {
     pub async fn load(service: &Service, run: &Run) -> Result<Self> {
-        let mirror = service.mirrors.open(&run.repository_id.to_string()).await?;
+        let mirror = service.mirror_of(run).await?;
         let commit = run.about.commit_sha.as_ref().context("the run has no commit")?;
         let mut listing = mirror.git();
         listing.args(["ls-tree", "-r", "-z", "--name-only", commit.as_str()]);
@@ -47,9 +47,12 @@ impl Sources {
     }
 
     pub async fn load_edits(&mut self, service: &Service, run: &Run, history: &History) -> Result<()> {
-        let tested = history.baseline.as_ref().and_then(|baseline| baseline.tested.as_ref());
-        if let Some((old, new)) = tested.zip(run.about.commit_sha.as_ref()) {
-            let mirror = service.mirrors.open(&run.repository_id.to_string()).await?;
+        let tested = history.baseline.as_ref().map(|baseline| &baseline.run);
+        if let Some((earlier, new)) = tested.zip(run.about.commit_sha.as_ref())
+            && let Some(old) = &earlier.about.commit_sha
+        {
+            service.mirror_of(earlier).await?;
+            let mirror = service.mirror_of(run).await?;
             self.edited =
                 planner::changes(&mirror, old, new).await?.into_iter().map(|change| change.path.into()).collect();
         }

@@ -1,8 +1,10 @@
 //! An installation for one story: GitHub's stand-in, a server process, and the worker processes that it asks for.
 
 mod api;
+mod balancer;
 mod barrier;
 mod browser;
+mod by_hand;
 pub mod chromium;
 mod people;
 mod process;
@@ -19,10 +21,12 @@ use lockstep_protocol::{Client, JobDetail, RunDetail, Secret};
 use tempfile::TempDir;
 
 pub use api::column;
+pub use balancer::Balancer;
 pub use barrier::Barrier;
 pub use browser::{Browser, Visit};
-pub use process::{Ended, Process, lockstep};
-use settings::{create_database, merge, start_server, usual_settings};
+pub use process::{Ended, Process, lockstep, on_small_disk, shell};
+pub use settings::{create_database, s3_store};
+use settings::{merge, start_server, usual_settings};
 
 pub const GATE: &str = "lockstep / gate";
 pub const BRANCH: &str = "lockstep / branch";
@@ -107,7 +111,7 @@ impl World {
             all.insert("database".into(), create_database().await.into());
         }
         merge(&mut all, settings.parse().unwrap());
-        let (server, url) = start_server(directory.path(), &all).await;
+        let (server, url) = start_server(directory.path(), "server", &all, lockstep(&[])).await;
         all.insert("listen".into(), url.trim_start_matches("http://").into());
         github.set_webhook_url(&format!("{url}/webhooks/github"));
         server.says("caught up with GitHub").await;
@@ -118,7 +122,35 @@ impl World {
 
     /// After it was killed: on the same port, with the same data.
     pub async fn restart_server(&mut self) {
-        self.server = start_server(self.directory.path(), &self.settings).await.0;
+        self.server = start_server(self.directory.path(), "server", &self.settings, lockstep(&[])).await.0;
+    }
+
+    /// The server's settings, with a port and a data directory of that name's own, and `settings` over them.
+    pub fn settings_for(&self, name: &str, settings: &str) -> toml::Table {
+        let mut all = self.settings.clone();
+        merge(&mut all, format!("listen = '127.0.0.1:0'\ndata = {:?}", self.path(name)).parse().unwrap());
+        merge(&mut all, settings.parse().unwrap());
+        all
+    }
+
+    /// Another server, and its address.
+    pub async fn other_server(&self, name: &str, settings: &str) -> (Process, String) {
+        self.server_through(lockstep(&[]), name, settings).await
+    }
+
+    pub async fn server_through(
+        &self,
+        command: tokio::process::Command,
+        name: &str,
+        settings: &str,
+    ) -> (Process, String) {
+        start_server(self.directory.path(), name, &self.settings_for(name, settings), command).await
+    }
+
+    /// Runs a command to its end, with those settings for its `--config`.
+    pub async fn with_config(&self, arguments: &[&str], settings: &toml::Table) -> Ended {
+        std::fs::write(self.path("command.toml"), settings.to_string()).unwrap();
+        Process::start(arguments[0], lockstep(arguments).arg("--config").arg(self.path("command.toml"))).end().await
     }
 
     /// For the server's next start.
@@ -145,6 +177,15 @@ impl World {
         self.settings["database"].as_str().unwrap()
     }
 
+    /// A number from the database, whichever it is.
+    pub async fn count(&self, select: &'static str) -> i64 {
+        sqlx::any::install_default_drivers();
+        let own = self.settings.get("database").and_then(|url| url.as_str()).map(str::to_owned);
+        let url = own.unwrap_or_else(|| format!("sqlite://{}", self.path("server/lockstep.db").display()));
+        let mut database = <sqlx::AnyConnection as sqlx::Connection>::connect(&url).await.unwrap();
+        sqlx::query_scalar(select).fetch_one(&mut database).await.unwrap()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
@@ -152,7 +193,8 @@ impl World {
     /// The files of the server's store.
     pub fn stored_files(&self) -> Vec<(PathBuf, u64)> {
         let entries = walkdir::WalkDir::new(self.path("server/store")).into_iter().flatten();
-        let files = entries.filter(|entry| entry.file_type().is_file());
+        let files = entries
+            .filter(|entry| entry.file_type().is_file() && !entry.path().parent().unwrap().ends_with("installation"));
         files.filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?.len()))).collect()
     }
 

@@ -99,3 +99,22 @@ impl Process {
         Ended { code, stdout, stderr: self.lines.borrow().join("\n") }
     }
 }
+
+/// `lockstep`, for which `directory` is a disk of its own. A worker there needs `isolation = 'none'`.
+pub fn on_small_disk(directory: &std::path::Path, bytes: u64) -> Command {
+    std::fs::create_dir_all(directory).unwrap();
+    let mut command = Command::new("bwrap");
+    command
+        .args(format!("--unshare-user --uid 1000 --die-with-parent --dev-bind / / --size {bytes} --tmpfs").split(' '));
+    command.arg(directory).arg(env!("CARGO_BIN_EXE_lockstep"));
+    command
+}
+
+/// Runs a script that has to succeed, with `scripts/tools.sh` at hand, and returns what it has printed.
+pub async fn shell(script: &str, arguments: &[&str]) -> String {
+    let mut command = Command::new("bash");
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).args(["-ec", &format!(". scripts/tools.sh\n{script}"), "bash"]);
+    let ended = Process::start("shell", command.args(arguments)).end_at_leisure().await;
+    assert_eq!(ended.code, Some(0), "{}", ended.stderr);
+    ended.stdout
+}

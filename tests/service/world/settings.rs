@@ -5,8 +5,9 @@ use std::path::Path;
 use lockstep_fake_github::FakeGithub;
 use lockstep_protocol::Secret;
 use sqlx::Connection;
+use tokio::process::Command;
 
-use super::{Process, from_scripts, lockstep, pool_token};
+use super::{Process, from_scripts, pool_token};
 
 pub fn usual_settings(github: &FakeGithub, directory: &Path) -> toml::Table {
     let (app, key, data) = (github.app(), directory.join("app.pem"), directory.join("server"));
@@ -36,11 +37,17 @@ pub fn merge(into: &mut toml::Table, over: toml::Table) {
     }
 }
 
-pub async fn start_server(directory: &Path, settings: &toml::Table) -> (Process, String) {
-    let file = directory.join("server.toml");
+pub async fn start_server(
+    directory: &Path,
+    name: &str,
+    settings: &toml::Table,
+    mut command: Command,
+) -> (Process, String) {
+    let file = directory.join(format!("{name}.toml"));
     std::fs::write(&file, settings.to_string()).unwrap();
-    let server = Process::start("server", lockstep(&["server", "--config"]).arg(file));
-    let url = server.says("listening on ").await.rsplit(' ').next().unwrap().to_owned();
+    let server = Process::start(name, command.args(["server", "--config"]).arg(file));
+    let url =
+        server.says("listening on ").await.split("listening on ").nth(1).unwrap().split('"').next().unwrap().to_owned();
     (server, url)
 }
 
@@ -51,4 +58,12 @@ pub async fn create_database() -> String {
     let mut connection = sqlx::PgConnection::connect(&url("postgres")).await.unwrap();
     sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut connection).await.unwrap();
     url(&name)
+}
+
+/// The settings of a store of its own on the S3 server of `scripts/test --real`.
+pub fn s3_store() -> String {
+    let (endpoint, prefix) = (from_scripts("TEST_S3"), &Secret::random().expose()[..16].to_owned());
+    format!(
+        "store = {{ bucket = 'lockstep/{prefix}', endpoint = {endpoint:?}, access_key_id = 'test', secret_access_key = 'test-key' }}"
+    )
 }

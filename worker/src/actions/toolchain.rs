@@ -22,7 +22,7 @@ pub async fn publish(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let layout = layout(Some(&root), &path, inputs)?;
 
     let (namespace, progress) = (job.assignment.repository.to_string(), &Progress::default());
-    let publish = job.machine.cache.publish(&namespace, root, &job.lease.store, progress);
+    let publish = job.machine.common.cache.publish(&namespace, root, &job.lease.store, progress);
     let transfer = with_progress(&job.log, &format!("Published {name}"), progress, publish).await?;
     put_in_place(job, name, transfer.tree, layout.clone()).await?;
 
@@ -90,7 +90,7 @@ async fn put_in_place(job: &mut Job<'_>, name: &str, tree: Digest, layout: Layou
         remove_tree(&host).await?;
     }
     let (namespace, progress) = (job.assignment.repository.to_string(), &Progress::default());
-    let install = job.machine.cache.install(&namespace, tree, &host, &job.lease.store, progress);
+    let install = job.machine.common.cache.install(&namespace, tree, &host, &job.lease.store, progress);
     let root = inside.display().to_string();
     with_progress(&job.log, &format!("Installed {name} at {root}"), progress, install).await?;
     if let Some(at) = &layout.at {

@@ -2,6 +2,7 @@
 
 mod agenda;
 mod contexts;
+mod course;
 mod environment;
 mod error;
 mod log;
@@ -15,14 +16,16 @@ mod state;
 mod steps;
 mod uses;
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use lockstep_protocol::{Assignment, Ending, Lease, Report};
+use lockstep_protocol::{Assignment, Content, Ending, Lease, Report, Sickness};
+use lockstep_store::Digest;
 use lockstep_workflow::unknown;
 use tokio::sync::watch;
-use tokio::time::Instant;
+
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -33,7 +36,9 @@ pub use script::Script;
 pub use space::{Space, remove_tree};
 pub use state::{Job, Variables};
 
+use crate::health::Moment;
 use crate::worker::Machine;
+use course::{acquit, enter, perform};
 
 /// How long a worker that is stopping tries to reach the server. After that, the lease's end does the same.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -54,20 +59,35 @@ impl Halt {
             replaces
         });
     }
+
+    async fn raised(&self) -> Ending {
+        let halted = self.0.subscribe().wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
+        halted.unwrap_or(Ending::Cancelled)
+    }
 }
 
-/// Runs the job and reports it. Returns the directory that is left to delete.
-pub async fn attempt(machine: &Machine, lease: Lease, assignment: Assignment, stop: &CancellationToken) -> PathBuf {
-    let (job, name) = (assignment.job, assignment.name.clone());
-    tracing::info!(%job, name, attempt = assignment.attempt, "starting a job");
-    let directory = machine.jobs_directory.join(format!("{job}-{}", assignment.attempt));
-    let halt = Halt::default();
-    let _heartbeat = AbortOnDropHandle::new(tokio::spawn(keep_lease(lease.clone(), halt.clone())));
+/// What a job leaves to its slot.
+pub struct Aftermath {
+    /// It is yet to be deleted.
+    pub directory: PathBuf,
+    pub toolchains: BTreeSet<Digest>,
+    /// What the hooks have found, if they got to run.
+    pub checked: Option<Result<(), Sickness>>,
+}
 
+/// Runs the job and reports it.
+pub async fn attempt(machine: &Machine, lease: Lease, assignment: Assignment, stop: &CancellationToken) -> Aftermath {
+    let (run, job, name) = (assignment.run, assignment.job, assignment.name.clone());
+    tracing::info!(%run, %job, name, attempt = assignment.attempt, "starting a job");
+    let directory = machine.job_directory(&format!("{job}-{}", assignment.attempt));
+    let (halt, mut after) = (Halt::default(), Aftermath { directory, toolchains: BTreeSet::new(), checked: None });
+    let _heartbeat = AbortOnDropHandle::new(tokio::spawn(keep_lease(lease.clone(), halt.clone())));
+    let is_over = CancellationToken::new();
     let work = async {
-        let report = execute(machine, &lease, assignment, &directory, &halt).await;
+        let report = execute(machine, &lease, assignment, &mut after, (&halt, &is_over)).await;
+        is_over.cancel();
         let report = report.unwrap_or_else(|fault| Report::only(Ending::Abandoned(format!("{fault:#}"))));
-        tracing::info!(%job, name, ending = ?report.ending, "reporting a job");
+        tracing::info!(%run, %job, name, ending = ?report.ending, "reporting a job");
         match lease.report(&report).await {
             Err(error) if !error.is_lease_lost() => {
                 lease.report(&Report::only(Ending::Failed(format!("Its report was refused: {error}")))).await
@@ -77,14 +97,20 @@ pub async fn attempt(machine: &Machine, lease: Lease, assignment: Assignment, st
     };
     let shutdown = async {
         stop.cancelled().await;
+        if !machine.config.shutdown_grace.is_zero() {
+            tracing::info!(%run, %job, "stopping once this job has ended; a second signal stops at once");
+            tokio::time::sleep(machine.config.shutdown_grace).await;
+        }
         halt.raise(Ending::Abandoned("the worker was stopped".to_owned()));
+        // Its hooks still run, each within its own time.
+        is_over.cancelled().await;
         tokio::time::sleep(LAST_WORDS).await;
     };
     tokio::select! {
-        sent = work => sent.unwrap_or_else(|error| tracing::warn!(%job, "the job's report did not count: {error}")),
-        () = shutdown => tracing::warn!(%job, "could not hand the job back; it goes on when its lease has run out"),
+        sent = work => sent.unwrap_or_else(|error| tracing::warn!(%run, %job, "the job's report did not count: {error}")),
+        () = shutdown => tracing::warn!(%run, %job, "could not hand the job back; it goes on when its lease has run out"),
     }
-    directory
+    after
 }
 
 async fn keep_lease(lease: Lease, halt: Halt) {
@@ -101,45 +127,56 @@ async fn keep_lease(lease: Lease, halt: Halt) {
     }
 }
 
+/// `is_over` is cancelled once nothing is left to do but to tell the server.
 async fn execute(
     machine: &Machine,
     lease: &Lease,
     assignment: Assignment,
-    directory: &Path,
-    halt: &Halt,
+    after: &mut Aftermath,
+    (halt, is_over): (&Halt, &CancellationToken),
 ) -> Result<Report> {
-    let (log, output) = Log::open(directory, assignment.max_log_bytes, machine.account, halt.clone())?;
+    let (log, output) = Log::open(&after.directory, assignment.max_log_bytes, machine.account, halt.clone())?;
     let upload = AbortOnDropHandle::new(tokio::spawn(log.clone().upload(lease.clone(), machine.config.log_interval)));
     if !unknown::is_dry_run(&assignment.contexts) {
         log.say(&format!("Job {}, attempt {}, on worker {}", assignment.name, assignment.attempt, machine.config.name));
     }
     assignment.spec.doubt.iter().for_each(|doubt| log.say(&format!("{}: {doubt}", unknown::JOB_IN_DOUBT)));
 
-    // An image can take long to pull.
-    let (deadline, mut halts) = (Instant::now() + assignment.spec.timeout, halt.0.subscribe());
-    let set_up = tokio::select! {
-        job = setup::set_up(machine, lease, assignment, directory, (log.clone(), output)) => job.map_err(|error| match error {
-            StepError::Fault(fault) => Ending::Abandoned(format!("{fault:#}")),
-            other => Ending::Failed(other.to_string()),
-        }),
-        halted = halts.wait_for(Option::is_some) => Err(halted?.clone().unwrap_or(Ending::Cancelled)),
-        () = tokio::time::sleep_until(deadline) => Err(Ending::TimedOut),
-    };
-    let mut report = match set_up {
-        Ok(mut job) => {
-            job.run_steps(halt, deadline).await;
-            job.finish().await
-        }
-        Err(ending) => {
-            if let Ending::Failed(cause) | Ending::Abandoned(cause) = &ending {
-                log.say_error(cause);
+    let mut report = tokio::select! {
+        biased;
+        _room = enter(machine, assignment.is_exclusive, &log) => {
+            let mut checked = machine.examine(Moment::Before, |text| log.say(text)).await;
+            let report = match &checked {
+                Err(sickness) => Report::only(Ending::Abandoned(sickness.cause.clone())),
+                Ok(()) => {
+                    let report = perform(machine, lease, assignment, &after.directory, halt, (log.clone(), output)).await;
+                    let short_of_space = machine.check_disk().err().filter(|_| report.has_failed());
+                    checked = machine.examine(Moment::After, |text| log.say(text)).await;
+                    if short_of_space.is_some() {
+                        machine.evict_cache().await;
+                    }
+                    acquit(report, checked.as_ref().err(), short_of_space)
+                }
+            };
+            if let Err(sickness) = &checked {
+                log.say_error(&format!("The worker takes no more jobs: {}", sickness.cause));
             }
-            Report::only(ending)
+            after.checked = Some(checked);
+            report
         }
+        ending = halt.raised() => Report::only(ending),
     };
+    is_over.cancel();
+    let environments = report.steps.iter().filter_map(|step| step.environment.as_ref());
+    let published =
+        report.publications.iter().filter(|it| matches!(it.content, Content::Toolchain(_))).map(|it| it.tree);
+    after.toolchains = environments.flat_map(|it| it.toolchains.values().copied()).chain(published).collect();
+
     // A log that overflowed with its very last bytes still fails the job.
     log.mark();
-    if let Some(ending @ (Ending::Failed(_) | Ending::Abandoned(_))) = halt.0.borrow().clone() {
+    if let Some(ending @ (Ending::Failed(_) | Ending::Abandoned(_))) = halt.0.borrow().clone()
+        && !matches!(report.ending, Ending::Abandoned(_))
+    {
         report.ending = ending;
     }
     redact::redact(&mut report, &log);
@@ -150,14 +187,14 @@ async fn execute(
 
 /// Starts a sandbox like any job's, and closes it.
 pub async fn try_sandbox(machine: &Machine) -> Result<()> {
-    let directory = machine.jobs_directory.join("trial");
+    let directory = machine.job_directory("trial");
     let outcome = async {
         let (log, output) = Log::open(&directory, u64::MAX, machine.account, Halt::default())?;
         let mut space = Space::create(machine, &directory, "trial", [&directory; 2], false)?;
         if machine.has_overlays {
             space.add_persistent(directory.join("toolchains"), persistent::layer(machine, &directory, false)?);
         }
-        setup::start_sandbox(machine, &space, &log, output).await?.close().await;
+        setup::start_sandbox(machine, &space, &log, output).await?.close(machine).await;
         Ok(())
     };
     outcome.await.and(remove_tree(&directory).await)

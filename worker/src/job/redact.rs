@@ -7,7 +7,17 @@ use super::Log;
 
 pub fn redact(report: &mut Report, log: &Log) {
     // The actions refuse a secret in what they put into publications and caches.
-    let Report { ending, steps, outputs, tests, publications: _, caches: _, models: _, headers: _ } = report;
+    let Report {
+        has_sickened_worker: _,
+        ending,
+        steps,
+        outputs,
+        tests,
+        publications: _,
+        caches: _,
+        models: _,
+        headers: _,
+    } = report;
     let mut dropped = Vec::new();
     log.with_masks(|masks| {
         outputs.retain(|name, value| {

@@ -29,7 +29,7 @@ pub async fn set_up<'a>(
     let is_dry_run = unknown::is_dry_run(&contexts);
     add_credentials(&mut contexts, &assignment.spec, lease, &log).await?;
     let open = async |source: Source| {
-        machine.mirrors.open(&source.mirror(assignment.repository)).await.context("cannot open a mirror")
+        machine.common.mirrors.open(&source.mirror(assignment.repository)).await.context("cannot open a mirror")
     };
     let mirrors = [open(Source::Own).await?, open(Source::Foreign).await?];
 

@@ -11,7 +11,7 @@ use super::agenda::Agenda;
 use super::environment::Environment;
 use super::uses::Actions;
 use super::{Log, Space};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Closed, Sandbox};
 use crate::worker::Machine;
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -95,7 +95,12 @@ impl Job<'_> {
             }
             Err(_) => {}
         }
-        self.sandbox.close().await;
+        if self.sandbox.close(self.machine).await == Closed::PastMemoryLimit {
+            let limit = self.machine.config.memory_limit.unwrap_or_default();
+            self.log.say_error(&format!(
+                "A process was killed, since the job went past this worker's `memory_limit` of {limit}."
+            ));
+        }
         self.report
     }
 

@@ -26,7 +26,7 @@ struct Arguments {
     shown: Vec<PathBuf>,
 }
 
-pub fn arguments(config: &Config, binds: &[Bind]) -> Result<Vec<OsString>> {
+pub fn arguments(config: &Config, drivers: &[PathBuf], binds: &[Bind]) -> Result<Vec<OsString>> {
     let mut arguments = Arguments::default();
     // Without --cap-drop, a job that is root in its namespace could remount the toolchain cache writable.
     let isolation =
@@ -69,6 +69,7 @@ pub fn arguments(config: &Config, binds: &[Bind]) -> Result<Vec<OsString>> {
     if own_code {
         temporary_directories()?.iter().for_each(|path| arguments.show(path));
     }
+    drivers.iter().for_each(|path| arguments.add("--ro-bind", &[path, path]));
     for mount in &config.mounts {
         arguments.add(if mount.writable { "--bind" } else { "--ro-bind" }, &[&mount.path, &mount.path]);
         arguments.shown.push(mount.path.clone());

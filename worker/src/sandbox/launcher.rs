@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
-use super::{Exit, Process, Request};
+use super::{Exit, Process, Request, processes};
 
 /// The running step, which leads a process group. Held while one starts, so that no signal or end falls between.
 static STEP: Mutex<Option<Pid>> = Mutex::new(None);
@@ -53,6 +53,7 @@ pub fn launch() -> Result<()> {
                     *step = outcome.as_ref().ok().copied();
                     drop(started.send(outcome));
                 }
+                Request::Tell(heading) => drop(io::stderr().write_all(processes::describe_own(&heading).as_bytes())),
                 Request::Signal(number) => {
                     if let Some((group, signal)) = step.zip(Signal::from_named_raw(number)) {
                         let _ = process::kill_process_group(group, signal);
@@ -101,27 +102,17 @@ fn end_everything() -> ! {
     let _no_more_steps = step();
     // When pid 1 exits, the kernel kills the rest of its namespace.
     while !process::getpid().is_init() {
-        let children = children();
+        let children = Vec::from_iter(
+            processes::descendants(std::process::id()).into_iter().filter_map(|id| Pid::from_raw(id.cast_signed())),
+        );
         if children.is_empty() {
             break;
         }
-        // Each one's own children become ours, for the next round.
+        // Parents come first, and their children then become ours.
         for child in children {
             let _ = process::kill_process(child, Signal::KILL);
             let _ = process::waitpid(Some(child), WaitOptions::empty());
         }
     }
     std::process::exit(0)
-}
-
-fn children() -> Vec<Pid> {
-    let us = process::getpid().as_raw_nonzero().to_string();
-    let child = |entry: std::fs::DirEntry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // "pid (name) state parent ...", where the name may hold anything.
-        let is_ours = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == us;
-        is_ours.then_some(pid)
-    };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
 }

@@ -1,8 +1,10 @@
 //! One sandbox for each job. Its first process is the launcher, which starts each step when asked.
 
 mod bubblewrap;
+mod cgroups;
 pub mod container;
 mod launcher;
+mod processes;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -19,6 +21,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
 pub use bubblewrap::is_vacant;
+pub use cgroups::Cgroups;
 pub use launcher::{call_worker, launch};
 
 use crate::Isolation;
@@ -70,6 +73,8 @@ enum Request {
     Start(Process),
     /// For the running step's whole process group.
     Signal(i32),
+    /// Names the job's processes in its log, under this heading, if there are any.
+    Tell(String),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +85,12 @@ pub enum Exit {
     NotStarted(String),
 }
 
+#[derive(PartialEq)]
+pub enum Closed {
+    Well,
+    PastMemoryLimit,
+}
+
 pub struct Sandbox {
     /// The words that start this very program inside it.
     pub own_program: Vec<String>,
@@ -87,6 +98,7 @@ pub struct Sandbox {
     requests: mpsc::UnboundedSender<Request>,
     replies: Lines<BufReader<OwnedReadHalf>>,
     step_is_running: bool,
+    cgroup: Option<cgroups::Group>,
 }
 
 impl Sandbox {
@@ -96,7 +108,7 @@ impl Sandbox {
             Isolation::None => Command::new(LAUNCHER),
             _ => {
                 let mut command = Command::new(bubblewrap::program()?);
-                command.args(bubblewrap::arguments(&machine.config, binds)?).args(["--", LAUNCHER]);
+                command.args(bubblewrap::arguments(&machine.config, &machine.drivers, binds)?).args(["--", LAUNCHER]);
                 command
             }
         };
@@ -112,7 +124,13 @@ impl Sandbox {
         drop(command);
 
         ours.set_nonblocking(true)?;
-        Self::attach(child, UnixStream::from_std(ours)?, vec!["/proc/self/exe".to_owned()]).await
+        let mut sandbox = Self::attach(child, UnixStream::from_std(ours)?, vec!["/proc/self/exe".to_owned()]).await?;
+        if let Some((cgroups, first)) = machine.common.cgroups.as_ref().zip(sandbox.child.id()) {
+            // No step has started yet, so none can have got away.
+            let all = processes::descendants(first).into_iter().chain([first]);
+            sandbox.cgroup = Some(cgroups.confine(all).context("cannot put the job into a cgroup")?);
+        }
+        Ok(sandbox)
     }
 
     async fn attach(child: Child, launcher: UnixStream, own_program: Vec<String>) -> Result<Self> {
@@ -129,7 +147,7 @@ impl Sandbox {
         if !matches!(replies.next_line().await, Ok(Some(_))) {
             bail!("it ended before it was ready");
         }
-        Ok(Self { own_program, child, requests, replies, step_is_running: false })
+        Ok(Self { own_program, child, requests, replies, step_is_running: false, cgroup: None })
     }
 
     /// Returns when the process has exited, whatever it has left running. If this is dropped, call [`Self::interrupt`].
@@ -142,6 +160,9 @@ impl Sandbox {
     /// Ends the running step, if there is one: politely, then less so.
     pub async fn interrupt(&mut self, grace: Duration) -> Result<()> {
         use rustix::process::Signal;
+        if self.step_is_running {
+            let _ = self.requests.send(Request::Tell("These had not ended:".to_owned()));
+        }
         let stages =
             [(Signal::INT, grace.mul_f32(0.75)), (Signal::TERM, grace / 4), (Signal::KILL, grace.max(KILL_WAIT))];
         for (signal, patience) in stages {
@@ -157,12 +178,13 @@ impl Sandbox {
     }
 
     /// Ends every process of the job.
-    pub async fn close(mut self) {
+    pub async fn close(mut self, machine: &Machine) -> Closed {
+        let _ = self.requests.send(Request::Tell("The job left these running, and they are killed:".to_owned()));
         drop((self.requests, self.replies));
         if tokio::time::timeout(KILL_WAIT, self.child.wait()).await.is_err() {
-            tracing::error!("a job's processes have not ended; they may be stuck in a driver");
-            let _ = self.child.start_kill();
+            machine.chart.get().stuck.push(self.child);
         }
+        if self.cgroup.is_some_and(|group| group.ran_out_of_memory()) { Closed::PastMemoryLimit } else { Closed::Well }
     }
 
     async fn exit(&mut self) -> Result<Exit> {
@@ -170,6 +192,18 @@ impl Sandbox {
         self.step_is_running = false;
         Ok(serde_json::from_str(&reply.context("the sandbox has died; the machine may have run out of memory")?)?)
     }
+}
+
+/// For a program that runs on the host.
+pub fn host_command(program: &std::path::Path) -> Command {
+    let mut command = Command::new(program);
+    // The worker's own settings include its token.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("LOCKSTEP_")) {
+        command.env_remove(name);
+    }
+    // A group of its own, so that Ctrl-C at the worker's terminal reaches it only by way of the worker.
+    command.stdin(std::process::Stdio::null()).process_group(0).kill_on_drop(true);
+    command
 }
 
 pub fn find_program(name: &str, path: &std::ffi::OsStr) -> Option<PathBuf> {

@@ -28,6 +28,9 @@ answered! {
         pub bytes: i64,
         /// The first line that reports an error.
         pub first_error: Option<i64>,
+        /// Why the attempt was lost, if it was, and the job's last one if that is another.
+        pub loss: Option<String>,
+        pub later_attempt: Option<AttemptId>,
         /// More may come.
         pub is_live: bool,
         /// It has outlived the server's `retention.logs`.

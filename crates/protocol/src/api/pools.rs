@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lockstep_results::Device;
 
 use super::{RunBrief, answered, asked};
-use crate::{Act, AttemptId, JobId, WorkerState};
+use crate::{Act, AttemptId, JobId, Sickness, WorkerState};
 
 asked! {
     pub struct PoolsQuery {
@@ -17,7 +17,7 @@ asked! {
         /// Without it, the whole pool is meant.
         pub worker: Option<String>,
         /// `pause` hands out no more jobs, `drain` also sends the running ones back to the queue, and `release` ends
-        /// either.
+        /// either, or a worker's quarantine.
         pub action: Act,
         #[serde(default)]
         pub reason: String,
@@ -49,6 +49,8 @@ answered! {
     }
 
     pub struct Hold {
+        /// The worker or slot that it is on, unless it is on the pool.
+        pub worker: Option<String>,
         pub action: Act,
         pub actor: String,
         pub reason: String,
@@ -64,12 +66,22 @@ answered! {
         pub hold: Option<Hold>,
         /// There is none if it is of a repository that the caller may not see.
         pub job: Option<JobBrief>,
-        /// These two are as its last test step found them.
+        /// These two are as its hook lists them, or its last test step found them.
         pub devices: Vec<Device>,
         pub image: Option<String>,
-        /// How many attempts it has lost since the last that it reported, and the newest of those.
+        /// How many jobs it has lost since the last that it reported, and the newest of those.
         pub losses: i64,
         pub last_loss: Option<AttemptId>,
+        /// Only those who may operate the pool get its evidence.
+        pub sickness: Option<Sickness>,
+        /// When its quarantine for those losses ends.
+        #[schemars(with = "Option<crate::Time>")]
+        pub quarantined_until: Option<Timestamp>,
+        /// What jobs can ask of it with `has:`.
+        pub features: Vec<String>,
+        pub version: String,
+        /// How many workspaces of earlier jobs it can't delete.
+        pub leaks: usize,
     }
 
     pub struct JobBrief {
@@ -80,6 +92,9 @@ answered! {
 
     pub struct Waiting {
         pub position: usize,
+        pub is_urgent: bool,
+        /// What it asks for with `has:`.
+        pub needs: Vec<String>,
         #[schemars(with = "crate::Time")]
         pub since: Timestamp,
         /// There is none if it is of a repository that the caller may not see.

@@ -14,8 +14,8 @@ pub use lease::Lease;
 pub use store::Store;
 
 use crate::{
-    Assignment, AttemptId, Claim, Question, RepositoryId, RunDetail, RunId, RunQuery, RunSearch, RunSummary, Search,
-    Secret,
+    Assignment, AttemptId, Claim, PROTOCOL, PROTOCOL_HEADER, Question, RepositoryId, RunDetail, RunId, RunQuery,
+    RunSearch, RunSummary, Search, Secret, SickNote,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -158,13 +158,23 @@ impl Client {
 
     /// The name of the pool that a token belongs to. Waits for the server to come up.
     pub async fn pool(&self, token: &Secret) -> Result<String, ClientError> {
-        decode(persist(Patience::Endless, || self.request(Method::GET, "pool").bearer_auth(token.expose())).await?)
+        decode(persist(Patience::Endless, || self.as_worker(Method::GET, "pool", token)).await?)
     }
 
     /// Waits a while for a job of the token's pool.
     pub async fn claim(&self, token: &Secret, claim: &Claim) -> Result<Option<Assignment>, ClientError> {
-        let request = || self.request(Method::POST, "pool/claims").bearer_auth(token.expose()).json(claim);
+        let request = || self.as_worker(Method::POST, "pool/claims", token).json(claim);
         decode(persist(Patience::Endless, request).await?)
+    }
+
+    /// Waits a while, and says whether someone has released the worker meanwhile.
+    pub async fn call_in_sick(&self, token: &Secret, note: &SickNote) -> Result<bool, ClientError> {
+        decode(persist(Patience::Endless, || self.as_worker(Method::POST, "pool/sickness", token).json(note)).await?)
+    }
+
+    fn as_worker(&self, method: Method, path: &str, token: &Secret) -> RequestBuilder {
+        let version = format!("{PROTOCOL} {}", env!("CARGO_PKG_VERSION"));
+        self.request(method, path).bearer_auth(token.expose()).header(PROTOCOL_HEADER, version)
     }
 
     pub fn lease(&self, token: Secret) -> Lease {

@@ -109,6 +109,11 @@ impl Cache {
         .await
     }
 
+    /// Evicts all that is not in use, for when the disk is short of space.
+    pub fn clear(&self) -> Result<()> {
+        self.shelf.make_room(u64::MAX)
+    }
+
     async fn turn(&self, tree: Digest) -> Arc<Mutex<()>> {
         let mut turns = self.turns.lock().await;
         turns.retain(|_, turn| turn.strong_count() > 0);

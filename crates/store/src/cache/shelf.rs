@@ -161,7 +161,7 @@ impl Shelf {
     /// Evicts until `incoming` more bytes fit, or all that is left is in use.
     pub fn make_room(&self, incoming: u64) -> Result<()> {
         let mut index = self.index();
-        let fits = |index: &Index| index.bytes() + incoming <= self.max_bytes;
+        let fits = |index: &Index| index.bytes().saturating_add(incoming) <= self.max_bytes;
         if fits(&index) {
             return Ok(());
         }

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use lockstep_store::{Digest, Location, MAX_DIGESTS_PER_CALL, MAX_PACK_BYTES, ObjectId, decode_digests};
+use lockstep_store::{Depot, Digest, Location, MAX_DIGESTS_PER_CALL, MAX_PACK_BYTES, ObjectId, decode_digests};
 
 use crate::folder::*;
 use crate::server::{REPOSITORY, Server};
@@ -22,13 +22,35 @@ fn pack(records: &[Vec<u8>]) -> Bytes {
 
 #[tokio::test]
 async fn records_of_several_packs_come_back_as_stored_in_the_order_asked() {
-    let server = Server::new();
-    let first = server.depot.put_pack(REPOSITORY, pack(&[honest(b"a"), honest(b"b")])).await.unwrap();
-    let second = server.depot.put_pack(REPOSITORY, pack(&[honest(b"c")])).await.unwrap();
+    records_come_back(&Server::new().depot).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an S3 server; run scripts/test --real"]
+async fn a_bucket_does_all_that_a_directory_does_and_refuses_a_wrong_key() {
+    let endpoint = std::env::var("TEST_S3").expect("run the tests with scripts/test --real");
+    let open = |key| {
+        let settings =
+            [("endpoint", &*endpoint), ("allow_http", "true"), ("access_key_id", "test"), ("secret_access_key", key)];
+        Depot::s3(&format!("lockstep/{}", ObjectId::random()), &settings).unwrap()
+    };
+    records_come_back(&open("test-key")).await;
+    objects_are_listed_and_deleted(&open("test-key")).await;
+    assert_fault(open("wrong").put(REPOSITORY, "text".into()).await, "storage failed");
+
+    let (mut server, source, copy) = (Server::new(), Folder::with("a", noise(1, 20 * MIB)), Folder::new());
+    server.depot = open("test-key");
+    server.download(server.upload(&source).await.unwrap().tree, &copy).await.unwrap();
+    assert!(copy.read("a") == source.read("a"));
+}
+
+async fn records_come_back(depot: &Depot) {
+    let first = depot.put_pack(REPOSITORY, pack(&[honest(b"a"), honest(b"b")])).await.unwrap();
+    let second = depot.put_pack(REPOSITORY, pack(&[honest(b"c")])).await.unwrap();
     let asked = [first[1], second[0], first[0]];
-    let answer = server.depot.get_pack(REPOSITORY, &asked).await.unwrap();
+    let answer = depot.get_pack(REPOSITORY, &asked).await.unwrap();
     assert_eq!(answer, pack(&[honest(b"b"), honest(b"c"), honest(b"a")]));
-    assert_fault(server.depot.get_pack("fork", &asked).await, "storage failed");
+    assert_fault(depot.get_pack("fork", &asked).await, "storage failed");
 }
 
 #[tokio::test]
@@ -77,8 +99,10 @@ async fn a_pack_damaged_on_the_servers_disk_is_an_error_until_it_is_sent_again()
 
 #[tokio::test]
 async fn objects_belong_to_one_repository_and_can_be_listed_and_deleted() {
-    let server = Server::new();
-    let depot = &server.depot;
+    objects_are_listed_and_deleted(&Server::new().depot).await;
+}
+
+async fn objects_are_listed_and_deleted(depot: &Depot) {
     let (first, second) =
         (depot.put(REPOSITORY, "same".into()).await.unwrap(), depot.put(REPOSITORY, "same".into()).await.unwrap());
     assert_eq!(depot.get("fork", first).await.unwrap(), None);

@@ -88,8 +88,8 @@ impl Filter {
             let known = viewer.service.config.pools.keys().find(|name| name.eq_ignore_ascii_case(pool));
             filter.on_machine(8, "pool", known.unwrap_or(pool));
         }
-        if let Some(branch) = &search.branch {
-            let is_usual = filter.repositories.iter().any(|it| it.default_branch == *branch);
+        if let Some(branch) = search.branch.as_deref().map(|name| name.strip_prefix("refs/heads/").unwrap_or(name)) {
+            let is_usual = filter.repositories.iter().any(|it| it.default_branch == branch);
             let branch = filter.binds.text(branch);
             filter.require(if is_usual { 9 } else { 2 }, format!("branch = {branch}"));
         }

@@ -62,7 +62,7 @@ impl Answer for RunSearch {
 
 impl Answer for JobSearch {
     async fn answer(self, viewer: &Viewer) -> HttpResult<Paged<JobRow>> {
-        let (search, mut filter, mut own) = (&self.0, Filter::of(viewer, &self.0).await?, Vec::new());
+        let (search, mut filter, mut own) = (&self.0, Filter::of(viewer, &self.0).await?, vec!["aside = 0".to_owned()]);
         if let Some(word) = &search.result {
             let (index, condition) = match (word.parse::<JobConclusion>(), word.parse::<JobState>()) {
                 (Ok(conclusion), _) => (format!("conclusion = '{conclusion}'"), format!("conclusion = '{conclusion}'")),

@@ -37,7 +37,9 @@ impl Answer for TestSearch {
         let (search, mut filter) = (&self.0, Filter::of(viewer, &self.0).await?);
         let (codes, Cursor { id: run, item: step, row: first_row }) = (codes(search.result.as_deref())?, filter.cursor);
         let counted = Vec::from_iter(codes.iter().map(|code| format!("counts LIKE '%\"{code}\"%'"))).join(" OR ");
-        let own = vec![format!("({counted})"), format!("(run_id <> {run} OR id >= {step})")];
+        // A bisection's results are of other commits' toolchains.
+        let is_own = "NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = job_id AND aside = 1)".to_owned();
+        let own = vec![format!("({counted})"), is_own, format!("(run_id <> {run} OR id >= {step})")];
         let conditions = unindexed(&[own, filter.on_machines.clone(), filter.on_steps.clone()].concat());
 
         let (mut scan, mut steps) = (filter.scan(viewer, search, 1).await?, Vec::<Step>::new());

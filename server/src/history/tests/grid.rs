@@ -28,9 +28,20 @@ impl Answer for TestGridQuery {
         let mut all = series::active(connection, repository.id, &branch).await?;
         all.sort_by_key(|series| series.stage == Stage::BuildOnly);
         let jobs = IndexSet::<_>::from_iter(all.iter().map(|series| series.job.clone()));
-        let job = self.job.or_else(|| jobs.first().cloned());
+        // A check's name is "workflow / job (event)".
+        let check_of = |name: &str| {
+            jobs.iter().find(|check| *check == name).or_else(|| {
+                jobs.iter().find(|check| {
+                    check.rsplit_once(" (").is_some_and(|(stem, _)| stem.ends_with(&format!(" / {name}")))
+                })
+            })
+        };
+        let job = self.job.map(|name| check_of(&name).cloned().unwrap_or(name)).or_else(|| jobs.first().cloned());
         if job.as_ref().is_some_and(|job| !jobs.contains(job)) {
-            return Err(HttpError::bad_parameter("job", format!("those of {branch} that have tests are {jobs:?}")));
+            return Err(HttpError::bad_parameter(
+                "job",
+                format!("those of {branch} that have tests are: {}", Vec::from_iter(jobs).join("; ")),
+            ));
         }
         all.retain(|series| Some(&series.job) == job.as_ref());
 

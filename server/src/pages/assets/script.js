@@ -145,6 +145,7 @@ addEventListener("DOMContentLoaded", () => {
   byId("help").onclick = () => byId("shortcuts").showModal();
   byId("keys").checked = localStorage.keys !== "off";
   byId("keys").onchange = (event) => (localStorage.keys = event.target.checked ? "on" : "off");
+  document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   unfoldTarget();
   if (byId("main").hasAttribute("data-live")) say("Live");
   setTimeout(keepUpToDate, PAUSE_MS);

@@ -17,8 +17,8 @@ pub fn has_failed(job: &JobDetail) -> bool {
 pub fn render(job: &JobDetail, run: &RunDetail, waiving: Option<Forms>) -> Markup {
     let is_in_the_way = run.blocking_jobs.contains(&job.number) || job.conclusion.is_none() || has_failed(job);
     html! {
-        details.card.job id={ "job-" (job.number) } open[has_failed(job)] {
-            summary { (badge(job_state(job.state, job.conclusion))) " " strong { (job.name) } }
+        details.card.job id={ "job-" (job.number) } open[has_failed(job) || (job.conclusion.is_none() && job.message.is_some())] {
+            summary { @if job.is_aside && job.conclusion == Some(JobConclusion::Success) { (badge("done")) } @else { (badge(job_state(job.state, job.conclusion))) } " " strong { (job.name) } }
             p.quiet {
                 (job.workflow)
                 @if !job.labels.is_empty() { " · runs on " (job.labels.join(", ")) }
@@ -96,7 +96,9 @@ fn step_row(step: &StepReport) -> Markup {
 
 /// Each test step's environment is offered beside that of its suite's first, which is usually the build stage.
 pub fn tests(run: &RunDetail) -> Markup {
-    let steps = Vec::from_iter(run.jobs.iter().flat_map(|job| job.tests.iter().map(move |step| (job, step))));
+    let steps = Vec::from_iter(
+        run.jobs.iter().filter(|job| !job.is_aside).flat_map(|job| job.tests.iter().map(move |step| (job, step))),
+    );
     let rows = html! {
         @for (job, step) in &steps {
             @let first = steps.iter().map(|(_, it)| it).find(|it| it.suite == step.suite).filter(|it| it.id != step.id);

@@ -6,7 +6,8 @@ mod timeline;
 
 use jiff::Timestamp;
 use lockstep_protocol::{
-    Act, Conclusion, Decision, EventKind, FindingDetail, FindingKind, Ruling, RunDetail, RunFeatures, RunQuery,
+    Act, Conclusion, Decision, EventKind, FindingDetail, FindingKind, JobState, Ruling, RunDetail, RunFeatures,
+    RunQuery,
 };
 use maud::{Markup, html};
 
@@ -41,7 +42,7 @@ pub async fn show(viewer: Viewer, Asked(asked): Asked<RunQuery>) -> HttpResult<P
             " · by " (summary.author) " · " (ago(summary.created_at)) " · " (duration(summary.created_at, summary.ended_at))
             @if let Some(link) = &summary.link { " · " a href=(link) { "On GitHub" } }
         }
-        (verdict(&run, forms.filter(|_| role >= Role::Writer), waiving))
+        (verdict(&run, forms.filter(|_| role >= Role::Writer), waiving, forms.filter(|_| role == Role::Gatekeeper)))
         (findings(&run, deciding, waiving))
         @if !run.jobs.is_empty() {
             section #jobs { h2 { "Jobs" } (graph::render(&run.jobs)) (timeline::render(&run)) }
@@ -51,7 +52,14 @@ pub async fn show(viewer: Viewer, Asked(asked): Asked<RunQuery>) -> HttpResult<P
         }
         (job::tests(&run))
         @if !run.jobs.is_empty() {
-            section #steps { h2 { "Steps" } @for own in &run.jobs { (job::render(own, &run, waiving)) } }
+            section #steps { h2 { "Steps" } @for own in run.jobs.iter().filter(|job| !job.is_aside) { (job::render(own, &run, waiving)) } }
+        }
+        @if run.jobs.iter().any(|job| job.is_aside) {
+            section #trials {
+                h2 { "Repeats and bisections" }
+                p.quiet { "These answer questions about a test, and have no say in the run's result." }
+                @for own in run.jobs.iter().filter(|job| job.is_aside) { (job::render(own, &run, None)) }
+            }
         }
         @if !run.replaced_jobs.is_empty() {
             section #replaced { h2 { "Jobs that were run again" } @for own in &run.replaced_jobs { (job::render(own, &run, None)) } }
@@ -67,7 +75,7 @@ pub async fn show(viewer: Viewer, Asked(asked): Asked<RunQuery>) -> HttpResult<P
     Ok(page(&title, body).live(is_live))
 }
 
-fn verdict(run: &RunDetail, member: Option<Forms>, gatekeeper: Option<Forms>) -> Markup {
+fn verdict(run: &RunDetail, member: Option<Forms>, gatekeeper: Option<Forms>, hurrying: Option<Forms>) -> Markup {
     let summary = &run.summary;
     let has_stopped = summary.conclusion == Some(Conclusion::Cancelled) || run.jobs.iter().any(job::has_failed);
     html! {
@@ -84,6 +92,9 @@ fn verdict(run: &RunDetail, member: Option<Forms>, gatekeeper: Option<Forms>) ->
             div.actions {
                 @if let Some(forms) = gatekeeper.filter(|_| !summary.unapproved.is_empty()) {
                     (forms.with(Act::Approve, html! { button.primary { "Approve " (summary.head.short()) } }))
+                }
+                @if let Some(forms) = hurrying.filter(|_| run.jobs.iter().any(|job| job.state == JobState::Queued)) {
+                    (forms.button(Act::Urgent, "Put ahead in the queue"))
                 }
                 @if let Some(forms) = member {
                     @if summary.conclusion.is_none() { (forms.button(Act::Cancel, "Cancel")) }

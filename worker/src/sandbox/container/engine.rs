@@ -1,5 +1,4 @@
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use tokio::process::Command;
 
@@ -14,14 +13,7 @@ impl Engine {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        // The worker's own settings include its token.
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("LOCKSTEP_")) {
-            command.env_remove(name);
-        }
-        // A group of its own, so that Ctrl-C at the worker's terminal reaches a job only by way of the worker.
-        command.stdin(Stdio::null()).process_group(0).kill_on_drop(true);
-        command
+        crate::sandbox::host_command(&self.program)
     }
 
     pub fn cannot_start(&self) -> String {

@@ -103,7 +103,11 @@ impl Prepared {
         command
             .args(["--no-healthcheck", "--workdir=/", "--env=LD_PRELOAD="])
             .args(self.engine.is_podman.then_some("--http-proxy=false"));
-        command.args(&self.options.words);
+        command.args(&self.options.words).args(machine.config.gpus.iter().filter_map(|gpu| gpu.container_option()));
+        // After the job's own, which they replace.
+        let memory = machine.config.memory_limit.map(|limit| limit.as_u64());
+        command.args(memory.iter().flat_map(|bytes| [format!("--memory={bytes}"), format!("--memory-swap={bytes}")]));
+        command.args(machine.config.process_limit.map(|limit| format!("--pids-limit={limit}")));
         let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
         if uid.is_root() {
             command.args(self.options.user.iter().map(|user| format!("--user={user}")));
