@@ -124,3 +124,18 @@ async fn a_login_keeps_the_token_for_its_owner_and_its_server_alone() {
     assert_has(&run(&["completions", "bash"], "").await, &["never-ran", "--follow"]);
     world.finish().await;
 }
+
+#[tokio::test]
+async fn each_command_has_the_help_that_the_list_of_commands_gives_it() {
+    let help = async |words: &[&str]| {
+        crate::world::Process::start("help", &mut crate::world::lockstep(words)).end().await.stdout
+    };
+    let list = help(&["--help"]).await;
+    let commands =
+        list.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.starts_with("  help"));
+    let commands = Vec::from_iter(commands.filter_map(|line| line.trim().split_once(' ')));
+    assert!(commands.len() > 30);
+    for (command, about) in commands {
+        assert_eq!(help(&[command, "--help"]).await.lines().next(), Some(about.trim()), "{command}");
+    }
+}

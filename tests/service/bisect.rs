@@ -72,6 +72,7 @@ async fn a_break_is_traced_to_the_commits_between_two_stored_toolchains(database
         (world.api("/flaky-tests").await, &world.api("/test-history?name=compat.test").await["executed"]),
         (json!([]), &json!(1))
     );
+    assert_eq!(column(&world.api("/tests?name=compat").await["items"], "/code"), json!(["FAIL"]));
     assert!(world.repository.check_runs(&built[6]).iter().all(|check| !check.name.contains("repeat")));
 
     for (test, good, cause) in

@@ -180,7 +180,7 @@ async fn chaos(database: Database, jobs: usize, seed: u64) {
     runs-on: cuda
     steps:
       - uses: actions/checkout@v4
-      - run: {work}; mkdir install; cp expected install
+      - run: {work}; mkdir -p install/lib; cp expected install
       - {{ uses: lockstep/publish-toolchain@v1, with: {{ path: install }} }}
   leg:
     needs: build

@@ -24,7 +24,12 @@ async fn the_inbox_has_what_waits_on_me_oldest_first_until_it_is_decided(databas
     assert_has(&author.refusal("/decisions", &asked).await, &["409", "Only members of the team"]);
     assert_has(
         &gatekeeper.refusal("/decisions", &json!({ "run": run, "action": "override" })).await,
-        &["needs a reason"],
+        &["`reason` is missing"],
+    );
+    let mistyped = json!({ "run": run, "action": "override", "reason": "agreed", "findings": ["72b7"] });
+    assert_has(
+        &gatekeeper.refusal("/decisions", &mistyped).await,
+        &["Name one finding", one["fingerprint"].as_str().unwrap()],
     );
     let too_early = json!({ "run": run, "action": "override", "reason": "agreed", "seen_at": "2020-01-01T00:00:00Z" });
     assert_has(&gatekeeper.refusal("/decisions", &too_early).await, &["was found after"]);

@@ -190,7 +190,7 @@ async fn a_worker_below_its_disk_floor_evicts_its_cache_or_declines_and_a_job_th
     let jobs = "
   build:
     runs-on: cuda
-    steps: [run: 'mkdir install; head -c 9000000 /dev/urandom > install/big', { uses: lockstep/publish-toolchain@v1, with: { path: install } }]
+    steps: [run: 'mkdir -p install/lib; head -c 9000000 /dev/urandom > install/big', { uses: lockstep/publish-toolchain@v1, with: { path: install } }]
   link: { needs: build, runs-on: cuda, steps: [run: 'head -c 30000000 /dev/zero > a.out'] }";
     let pull = world.try_out(&[pull_workflow(jobs)]).await;
 

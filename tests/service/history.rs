@@ -109,9 +109,15 @@ async fn a_test_that_fails_on_twenty_commits_in_a_row_is_broken_and_not_flaky() 
         last = world.trunk_ends(&world.commit(&note(&number.to_string())).await, "failure").await;
     }
 
+    world.person("author").await.post("/decisions", &serde_json::json!({ "run": 21, "action": "retry" })).await;
+
     let pull = world.open(&note("a change")).await;
 
     assert_has(&world.gate(&pull, "success").await.summary, &["It is broken, not flaky: 20 pushes have failed so"]);
+    let typo = world
+        .ask(&pull, "gatekeeper", &format!("/lockstep waive test u.test until {} typo", jiff::Timestamp::now()))
+        .await;
+    assert_has(&typo, &["No test of that name"]);
     assert_has(&last.summary, &[&format!("the first bad commit is {}", &first_bad[..7])]);
     world.finish().await;
 }

@@ -172,7 +172,7 @@ async fn editing_the_workflow_needs_a_gatekeeper_for_each_version_of_it(database
 
     let pull = world.open(&weaker("no longer runs on pull requests")).await;
 
-    world.gate(&pull, "action_required").await;
+    assert_has(&world.gate(&pull, "action_required").await.summary, &["@@ -1", "-on: "]);
     assert_eq!(blocking(&world.run(&pull.head()).await), [format!("pipeline-changed {WORKFLOW}")]);
     world.ask(&pull, "gatekeeper", "/lockstep override Agreed").await;
     world.gate_turns(&pull, "success").await;

@@ -91,7 +91,7 @@ async fn pull_requests_take_turns_and_one_that_keeps_pushing_holds_nobody_up(dat
         taken.extend(world.work_off("cuda", 1).await);
     }
 
-    assert_eq!(taken[..2], ["patient 1", "patient 2"]);
+    assert_eq!(taken, ["patient 1", "restless 0", "patient 2"]);
     world.finish().await;
 }
 

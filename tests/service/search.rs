@@ -65,6 +65,8 @@ async fn each_filter_narrows_runs_jobs_and_results_and_pages_leave_nothing_out(d
         (&format!("since=7d&until={today}"), "3 2 1"),
         ("until=1h", ""),
         ("since=2999-01-01", ""),
+        ("since=2020-01-02 14:30 UTC&until=now", "3 2 1"),
+        ("since=30min&until=2999-01-01T10:00", "3 2 1"),
     ] {
         assert_eq!(found(&world, &format!("/runs?limit=1&{filter}"), "/id").await.join(" "), runs, "{filter}");
     }

@@ -35,7 +35,7 @@ async fn a_writers_token_starts_a_workflow_with_checked_inputs() {
     };
 
     for (token, arguments, cause) in [
-        ("guessed", "nightly --ref main", "401"),
+        ("guessed", "nightly --ref main", "the API token is missing, unknown"),
         ("", "nightly --ref main", "set LOCKSTEP_API_TOKEN"),
         (token, "nightly --ref main --repository example/other", "you may start jobs: [example/runtime]"),
         (token, "nightly --ref mian", "has no branch or tag \"mian\""),

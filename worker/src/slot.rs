@@ -9,8 +9,6 @@ use crate::health::Moment;
 use crate::job;
 use crate::worker::Machine;
 
-const TOOLCHAINS_TOLD: usize = 8;
-
 struct Slot {
     machine: Machine,
     client: Client,
@@ -122,11 +120,6 @@ impl Slot {
         let after = job::attempt(&self.machine, self.client.lease(lease), assignment, stop).await;
         self.checked = after.checked;
         let common = self.machine.common.clone();
-        let mut toolchains = common.toolchains.lock().await;
-        toolchains.retain(|tree| !after.toolchains.contains(tree));
-        after.toolchains.into_iter().for_each(|tree| toolchains.push_front(tree));
-        toolchains.truncate(TOOLCHAINS_TOLD);
-        drop(toolchains);
         // One at a time, so that workspaces can't pile up.
         self.clean_ups.join_next().await;
         self.clean_ups.spawn(async move {

@@ -22,6 +22,8 @@ use crate::{Config, Isolation, Slot, job, slot};
 
 pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+const TOOLCHAINS_TOLD: usize = 8;
+
 /// The machine as one slot's jobs have it.
 pub(crate) struct Machine {
     /// With the slot's own name, devices, features and variables.
@@ -66,6 +68,13 @@ impl Machine {
 }
 
 impl Common {
+    pub async fn note_toolchain(&self, tree: Digest) {
+        let mut toolchains = self.toolchains.lock().await;
+        toolchains.retain(|other| *other != tree);
+        toolchains.push_front(tree);
+        toolchains.truncate(TOOLCHAINS_TOLD);
+    }
+
     pub async fn delete(&self, directory: PathBuf) {
         match job::remove_tree(&directory).await {
             Ok(()) => _ = self.leaks.lock().await.remove(&directory),

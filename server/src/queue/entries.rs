@@ -39,13 +39,24 @@ pub(super) async fn insert(
     let mut wishes = Wishes { is_exclusive: job.terms.is_exclusive(), toolchain, awaits_publisher: false, avoid };
     for pool in job.pools.iter() {
         wishes.awaits_publisher = publisher.as_ref().is_some_and(|publisher| publisher.pools.contains(pool));
+        // What its pull request's earlier runs have had of late counts too, or each push would put it first again.
         let insert = sqlx::query(
             "INSERT INTO queue (pool, job_id, run_id, queued_at, line, wishes, rank) VALUES ($1, $2, $3, $4, $5, $6,
-                 $7 + $8 * (SELECT COUNT(*) FROM (SELECT 1 FROM queue WHERE run_id = $3 AND pool = $1 LIMIT $9) AS ahead))
+                 $7 + $8 * (SELECT COUNT(*) FROM (
+                     SELECT 1 FROM queue WHERE run_id = $3 AND pool = $1
+                     UNION ALL SELECT 1 FROM attempts WHERE pool = $1 AND started_at > $10 AND run_id IN (
+                         SELECT id FROM runs WHERE repository_id = $11 AND pull = $12 AND retired_at > $10)
+                     LIMIT $9) AS ahead))
              ON CONFLICT DO NOTHING",
         );
         let insert = insert.bind(pool).bind(job.id).bind(run.id).bind(now).bind(Json(&line)).bind(Json(&wishes));
-        insert.bind(rank).bind(Millis(0).plus(spacing)).bind(i64::from(SPACED_JOBS)).execute(&mut **write).await?;
+        let insert = insert.bind(rank).bind(Millis(0).plus(spacing)).bind(i64::from(SPACED_JOBS));
+        insert
+            .bind(now.minus(head_start / 2))
+            .bind(run.repository_id)
+            .bind(run.about.pull)
+            .execute(&mut **write)
+            .await?;
     }
     write.wake(Topic::Queue);
     Ok(())

@@ -93,6 +93,7 @@ async fn put_in_place(job: &mut Job<'_>, name: &str, tree: Digest, layout: Layou
     let install = job.machine.common.cache.install(&namespace, tree, &host, &job.lease.store, progress);
     let root = inside.display().to_string();
     with_progress(&job.log, &format!("Installed {name} at {root}"), progress, install).await?;
+    job.machine.common.note_toolchain(tree).await;
     if let Some(at) = &layout.at {
         show_at(job, &job.space.resolve(at), &inside).await?;
     }

@@ -85,6 +85,7 @@ impl Machine {
     }
 
     pub async fn evict_cache(&self) {
+        self.common.toolchains.lock().await.clear();
         let cache = self.common.cache.clone();
         match tokio::task::spawn_blocking(move || cache.clear()).await {
             Ok(Err(error)) => tracing::warn!("cannot evict the toolchain cache: {error}"),

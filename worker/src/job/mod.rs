@@ -16,13 +16,12 @@ mod state;
 mod steps;
 mod uses;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use lockstep_protocol::{Assignment, Content, Ending, Lease, Report, Sickness};
-use lockstep_store::Digest;
+use lockstep_protocol::{Assignment, Ending, Lease, Report, Sickness};
+
 use lockstep_workflow::unknown;
 use tokio::sync::watch;
 
@@ -70,7 +69,6 @@ impl Halt {
 pub struct Aftermath {
     /// It is yet to be deleted.
     pub directory: PathBuf,
-    pub toolchains: BTreeSet<Digest>,
     /// What the hooks have found, if they got to run.
     pub checked: Option<Result<(), Sickness>>,
 }
@@ -80,7 +78,7 @@ pub async fn attempt(machine: &Machine, lease: Lease, assignment: Assignment, st
     let (run, job, name) = (assignment.run, assignment.job, assignment.name.clone());
     tracing::info!(%run, %job, name, attempt = assignment.attempt, "starting a job");
     let directory = machine.job_directory(&format!("{job}-{}", assignment.attempt));
-    let (halt, mut after) = (Halt::default(), Aftermath { directory, toolchains: BTreeSet::new(), checked: None });
+    let (halt, mut after) = (Halt::default(), Aftermath { directory, checked: None });
     let _heartbeat = AbortOnDropHandle::new(tokio::spawn(keep_lease(lease.clone(), halt.clone())));
     let is_over = CancellationToken::new();
     let work = async {
@@ -167,10 +165,6 @@ async fn execute(
         ending = halt.raised() => Report::only(ending),
     };
     is_over.cancel();
-    let environments = report.steps.iter().filter_map(|step| step.environment.as_ref());
-    let published =
-        report.publications.iter().filter(|it| matches!(it.content, Content::Toolchain(_))).map(|it| it.tree);
-    after.toolchains = environments.flat_map(|it| it.toolchains.values().copied()).chain(published).collect();
 
     // A log that overflowed with its very last bytes still fails the job.
     log.mark();

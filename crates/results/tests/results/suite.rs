@@ -69,11 +69,16 @@ impl Suite {
 
     /// Runs `script` as a test step does, with the request for reports in `LIT_OPTS`. Other reports go in `$REPORTS`.
     pub fn run(&self, script: &str) -> Ran {
+        // lit deadlocks now and then when it stops its workers early.
+        self.try_to_run(script).or_else(|| self.try_to_run(script)).expect("it hung twice")
+    }
+
+    fn try_to_run(&self, script: &str) -> Option<Ran> {
         let reports = TempDir::new().unwrap();
         let options =
             format!("-j1 --order=lexical --use-unique-output-file-name -o {}/r.json", reports.path().display());
-        let output = Command::new("sh")
-            .args(["-c", &format!("exec 2>&1; {script}")])
+        let output = Command::new("timeout")
+            .args(["60", "sh", "-c", &format!("exec 2>&1; {script}")])
             .current_dir(self.0.path())
             .env("LIT_OPTS", options)
             .env("REPORTS", reports.path())
@@ -84,7 +89,11 @@ impl Suite {
         assert_ne!(output.status.code(), Some(127), "put lit on PATH (pip install lit): {log}");
         let files = fs::read_dir(reports.path()).unwrap().map(Result::unwrap);
         let reports = files.map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()));
-        Ran { succeeded: output.status.success(), log, reports: reports.collect() }
+        (output.status.code() != Some(124)).then(|| Ran {
+            succeeded: output.status.success(),
+            log,
+            reports: reports.collect(),
+        })
     }
 }
 
