@@ -92,7 +92,7 @@ async fn start_worker(world: &mut World, number: usize, url: &str) -> Process {
 impl Fleet {
     async fn start(database: Database, seed: u64) -> Self {
         let mut settings = "limits.attempts = 20
-            timing = { lease = '4s', sweep = '200ms', reconcile = '2s', quarantine = '100ms', first_retry = '100ms', last_retry = '2s' }\n"
+            timing = { lease = '4s', landing = '4s', sweep = '200ms', reconcile = '2s', quarantine = '100ms', first_retry = '100ms', last_retry = '2s' }\n"
             .to_owned();
         let postgres = (database == Database::Postgres).then(|| Postgres(open_directory()));
         if let Some(postgres) = &postgres {

@@ -38,6 +38,22 @@ async fn a_job_that_ends_while_github_is_down_is_posted_when_it_is_back(database
     world.finish().await;
 }
 
+#[tokio::test]
+async fn a_write_that_takes_effect_long_after_its_failure_is_not_made_twice() {
+    let world = World::with(Database::Sqlite, "timing.landing = '4s'").await;
+    let delay = std::time::Duration::from_secs(1);
+    world.github.fail(Fault::status(504).on("check-runs").method("POST").before_effect(delay).times(1));
+
+    let pull = world.try_out(&note("no workflow")).await;
+
+    world.gate(&pull, "failure").await;
+    soon(async { while world.count("SELECT COUNT(*) FROM outbox WHERE due_at IS NOT NULL").await > 0 {} }).await;
+    let posts =
+        world.github.calls().into_iter().filter(|call| call.method == "POST" && call.path.ends_with("check-runs"));
+    assert_eq!((posts.count(), world.repository.check_runs(&pull.head()).len()), (1, 1));
+    world.finish().await;
+}
+
 async fn a_write_whose_answer_is_lost_is_not_made_twice(database: Database) {
     let world = with_baseline(database, "").await;
     world.github.fail(Fault::status(502).on("check-runs").method("POST").after_effect());

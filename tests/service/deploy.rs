@@ -11,7 +11,8 @@ chmod 755 "$root"
 mkdir -p "$root"/{etc/ssl/certs,usr/local/bin,usr/bin,tmp,var/lib}
 chmod 1777 "$root/tmp"
 ln -s usr/bin "$root/bin"
-touch "$root"/etc/{passwd,group,ssl/certs/ca-certificates.crt}
+touch "$root"/etc/{passwd,group}
+cp /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs"
 programs=$(printf '%s\n' /usr/bin/{sh,bash,install,id,git,bwrap} /usr/lib/git-core/git{,-remote-http})
 cp --parents -L $programs $(ldd $programs "$1" | grep -o '[[:space:]]/[^ ]*' | sort -u) "$root"
 tar -C "$root" -c . | podman import -q -c 'ENV PATH=/usr/local/bin:/usr/bin' - localhost/base

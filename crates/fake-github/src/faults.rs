@@ -22,6 +22,7 @@ pub struct Fault {
     method: Option<String>,
     times: Option<usize>,
     after_effect: bool,
+    effect_after: Option<Duration>,
     /// The share of the calls that it hits, and the dice that choose them.
     chance: Option<(f64, Arc<Mutex<StdRng>>)>,
 }
@@ -39,7 +40,7 @@ impl Fault {
     }
 
     fn answering(answer: Refusal) -> Self {
-        Self { answer, path: None, method: None, times: None, after_effect: false, chance: None }
+        Self { answer, path: None, method: None, times: None, after_effect: false, effect_after: None, chance: None }
     }
 
     /// Only paths that contain this text. Git's are included, so `.on(".git/")` fails fetches and pushes.
@@ -62,6 +63,11 @@ impl Fault {
     /// The call takes effect, but its answer is the error.
     pub fn after_effect(self) -> Self {
         Self { after_effect: true, ..self }
+    }
+
+    /// The answer is the error, and the call takes effect that much later.
+    pub fn before_effect(self, delay: Duration) -> Self {
+        Self { effect_after: Some(delay), ..self }
     }
 
     fn hits(&self, service: Service, request: &Request) -> bool {
@@ -119,6 +125,13 @@ pub(crate) async fn inject(
     let Some(fault) = fault else { return next.run(request).await };
     if fault.after_effect {
         next.run(request).await;
+    } else if let Some(delay) = fault.effect_after {
+        let (parts, body) = request.into_parts();
+        let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            next.run(Request::from_parts(parts, body.into())).await
+        });
     }
     github.update(|state| state.faults.failed_calls += 1);
     fault.answer.into_response()

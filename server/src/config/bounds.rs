@@ -23,6 +23,9 @@ pub struct Timing {
     /// The pause between two writes to GitHub for one installation.
     #[serde(with = "humantime_serde")]
     pub write_interval: Duration,
+    /// How long a write to GitHub that got no clear answer may yet take effect. GitHub gives up on one after 10 s.
+    #[serde(with = "humantime_serde")]
+    pub landing: Duration,
     /// The pause after a first failure. It doubles up to `last_retry`.
     #[serde(with = "humantime_serde")]
     pub first_retry: Duration,
@@ -66,6 +69,7 @@ impl Default for Timing {
             head_start: Duration::from_hours(1),
             quarantine: Duration::from_mins(5),
             write_interval: Duration::from_secs(1),
+            landing: Duration::from_secs(15),
             first_retry: Duration::from_secs(1),
             last_retry: Duration::from_mins(5),
             sweep: Duration::from_secs(5),

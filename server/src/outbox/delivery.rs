@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use axum::http::StatusCode;
+use jiff::Timestamp;
 use lockstep_protocol::{RepositoryId, Ruling};
 use lockstep_store::Digest;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ struct Row {
     version: i64,
     tries: i64,
     posted: Json<Posted>,
+    /// `posted` as the database has it. A server that has lost its turn unawares must not write over its successor.
+    stored: String,
 }
 
 /// What GitHub has, as far as we know.
@@ -35,6 +38,8 @@ struct Row {
 struct Posted {
     /// A call went out and no answer was recorded, so it may have taken effect.
     unclear: bool,
+    /// Until then that call may still be on its way, and GitHub would not show it yet.
+    lands_by: Option<Timestamp>,
     /// Names the current check run. A completed one can't be changed, so what comes after it is a new one.
     external_id: Option<String>,
     check_run: Option<i64>,
@@ -55,7 +60,7 @@ struct Delivery<'a> {
 pub async fn deliver_next(service: Arc<Service>, installation: i64) -> Result<bool> {
     let mut connection = service.database.read().await?;
     let select = sqlx::query_as(
-        "SELECT outbox.* FROM outbox JOIN repositories ON repositories.id = repository_id
+        "SELECT outbox.*, posted AS stored FROM outbox JOIN repositories ON repositories.id = repository_id
          WHERE installation = $1 AND detached = 0 AND due_at <= $2 ORDER BY priority, outbox.id LIMIT 1",
     );
     let row: Option<Row> = select.bind(installation).bind(Millis::now()).fetch_optional(&mut *connection).await?;
@@ -63,11 +68,12 @@ pub async fn deliver_next(service: Arc<Service>, installation: i64) -> Result<bo
     let site = service.github()?.at(&repositories::get(&mut connection, row.repository_id).await?)?;
     drop(connection);
 
-    if let (Subject::Job(..) | Subject::Reaction(_), Some(renewal)) = (&row.subject.0, site.is_short_until()) {
+    let renewal = site.is_short_until().filter(|_| matches!(row.subject.0, Subject::Job(..) | Subject::Reaction(_)));
+    if let Some(later) = renewal.max(row.posted.lands_by).filter(|time| *time > Timestamp::now()) {
         let mut write = service.database.write().await?;
         sqlx::query("UPDATE outbox SET due_at = $2 WHERE id = $1")
             .bind(row.id)
-            .bind(Millis::from(renewal))
+            .bind(Millis::from(later))
             .execute(&mut *write)
             .await?;
         return write.commit().await.map(|()| true);
@@ -127,7 +133,7 @@ impl Delivery<'_> {
         }
         if posted.completed || posted.external_id.is_none() {
             // The time keeps it apart from those of a database that was since replaced.
-            let external_id = format!("{}-{}", self.row.id, jiff::Timestamp::now().as_microsecond());
+            let external_id = format!("{}-{}", self.row.id, Timestamp::now().as_microsecond());
             *posted = Posted { external_id: Some(external_id), ..Posted::default() };
         }
         posted.content = content;
@@ -155,12 +161,15 @@ impl Delivery<'_> {
     /// Durable before the call goes out, since the server may be killed before its answer is.
     async fn announce_write(&mut self) -> Result<()> {
         self.row.posted.0.unclear = true;
+        self.row.posted.0.lands_by = Some(Millis::now().plus(self.service.config.timing.landing).into());
         self.has_written = true;
-        let mut write = self.service.database.write().await?;
-        let update =
-            sqlx::query("UPDATE outbox SET posted = $2 WHERE id = $1").bind(self.row.id).bind(&self.row.posted);
-        update.execute(&mut *write).await?;
-        write.commit().await
+        let (posted, mut write) = (serde_json::to_string(&self.row.posted.0)?, self.service.database.write().await?);
+        let update = sqlx::query("UPDATE outbox SET posted = $2 WHERE id = $1 AND posted = $3");
+        let updated = update.bind(self.row.id).bind(&posted).bind(&self.row.stored).execute(&mut *write).await?;
+        ensure!(updated.rows_affected() == 1, "another server is posting it");
+        write.commit().await?;
+        self.row.stored = posted;
+        Ok(())
     }
 
     async fn finish(&self, error: Option<&anyhow::Error>) -> Result<()> {
@@ -183,7 +192,7 @@ impl Delivery<'_> {
         sqlx::query(
             "UPDATE outbox SET posted = $2, tries = $3, error = $4,
                                due_at = COALESCE($5, CASE WHEN version = $6 THEN NULL ELSE due_at END)
-             WHERE id = $1",
+             WHERE id = $1 AND posted = $7",
         )
         .bind(row.id)
         .bind(&row.posted)
@@ -191,6 +200,7 @@ impl Delivery<'_> {
         .bind(error.map(|error| plain(&format!("{error:#}"))))
         .bind(retry_at)
         .bind(row.version)
+        .bind(&row.stored)
         .execute(&mut *write)
         .await?;
         write.commit().await
@@ -211,7 +221,7 @@ impl Posted {
     }
 
     fn confirm(&mut self, check: &PostedCheck) {
-        self.unclear = false;
+        (self.unclear, self.lands_by) = (false, None);
         self.check_run = Some(check.id);
         self.completed = check.status == "completed";
     }
