@@ -547,3 +547,39 @@ CREATE TABLE pool_totals (
     worked        BIGINT NOT NULL,
     PRIMARY KEY (repository_id, span, start, pool)
 );
+
+-- The commits whose workflow runs on GitHub Actions have to be looked at.
+CREATE TABLE watched_commits (
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    head_sha      TEXT NOT NULL,
+    version       BIGINT NOT NULL DEFAULT 1,
+    past_at       BIGINT, -- for an import, when it ran
+    due_at        BIGINT, -- null while its import is still being listed, or once given up
+    tries         BIGINT NOT NULL DEFAULT 0,
+    error         TEXT,
+    PRIMARY KEY (repository_id, head_sha)
+);
+
+-- What jobs on GitHub's runners have got for their OIDC tokens.
+CREATE TABLE passes (
+    hash          TEXT PRIMARY KEY,
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    workflow_run  BIGINT NOT NULL, -- GitHub's id
+    branch        TEXT NOT NULL,
+    started_at    BIGINT NOT NULL,
+    expires_at    BIGINT NOT NULL
+);
+
+-- What their steps have reported. It counts once a job's log names it.
+CREATE TABLE records (
+    repository_id BIGINT NOT NULL REFERENCES repositories (id),
+    workflow_run  BIGINT NOT NULL,
+    name          TEXT NOT NULL,
+    subject       TEXT NOT NULL, -- the toolchain or the build stage that later jobs know it as
+    tree          TEXT,
+    created_at    BIGINT NOT NULL,
+    record        BYTEA NOT NULL, -- packed
+    PRIMARY KEY (repository_id, workflow_run, name)
+);
+CREATE INDEX records_by_tree ON records (tree) WHERE tree IS NOT NULL;
+CREATE INDEX records_by_age ON records (created_at);

@@ -10,14 +10,17 @@ mod doctor;
 mod embedded;
 mod eval;
 mod follow;
+mod import;
 mod init;
 mod login;
 mod output;
 mod remote;
+mod results;
 mod run;
 mod server;
 mod settings;
 mod signals;
+mod steps;
 mod toolchain;
 mod worker;
 
@@ -59,6 +62,12 @@ enum Command {
     Restore(backup::Restore),
     /// Run this repository's HEAD here, with the service's own code
     Run(run::Arguments),
+    /// Print the features and test results in saved logs and reports, or compare two
+    Results(results::Arguments),
+    /// In a job of GitHub Actions, run tests with the toolchain first in both paths, and record them
+    Test(steps::Test),
+    /// Fill a server's history from the past runs of GitHub Actions
+    Import(import::Arguments),
     /// Keep an API token for a server, from a prompt or standard input
     Login(login::Arguments),
     /// Forget that token
@@ -103,7 +112,7 @@ enum Command {
     Pools(Asking<pools::Pools>),
     /// Start a workflow on a server, for a branch or tag
     Dispatch(dispatch::Arguments),
-    /// Work with the toolchains that a server keeps
+    /// Fetch a toolchain from a server, or hand one over in a job of GitHub Actions
     #[command(subcommand)]
     Toolchain(toolchain::Command),
     /// Compare the ABI of libraries and C headers
@@ -162,6 +171,9 @@ fn execute(command: Command) -> Result<Answer> {
         Command::Abi(command) => abi::main(command),
         Command::Check(arguments) => check::main(&arguments),
         Command::Eval(arguments) => eval::main(&arguments),
+        Command::Results(arguments) => results::main(&arguments),
+        Command::Test(test) => block_on("error", test.main()),
+        Command::Import(arguments) => block_on("error", import::main(arguments)),
         Command::Demo(arguments) => block_on("warn", demo::main(arguments)),
         Command::Init(arguments) => block_on("error", init::main(arguments)),
         Command::Doctor(arguments) => block_on("error", doctor::main(arguments)),

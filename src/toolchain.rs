@@ -1,5 +1,6 @@
 //! `lockstep toolchain`
 
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -12,12 +13,18 @@ use lockstep_store::{Cache, Progress, Transfer, Users};
 use lockstep_worker::Toolchain;
 
 use crate::remote::Remote;
-use crate::{Answer, signals};
+use crate::{Answer, signals, steps};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Put a toolchain on this machine, and print its environment: eval "$(lockstep toolchain fetch pr:123)"
     Fetch(Fetch),
+    /// Put a directory's toolchain first in PATH and LD_LIBRARY_PATH for a job's later steps. It needs no server
+    Use(steps::Use),
+    /// The same, and hand it to the jobs that follow
+    Publish(steps::Publish),
+    /// Install the toolchain that an earlier job has published
+    Install(steps::Install),
 }
 
 #[derive(clap::Args)]
@@ -38,7 +45,16 @@ pub struct Fetch {
     cache_size: ByteSize,
 }
 
-pub async fn main(Command::Fetch(fetch): Command) -> Result<Answer> {
+pub async fn main(command: Command) -> Result<Answer> {
+    match command {
+        Command::Fetch(arguments) => fetch(arguments).await,
+        Command::Use(step) => step.main(),
+        Command::Publish(step) => step.main().await,
+        Command::Install(step) => step.main().await,
+    }
+}
+
+async fn fetch(fetch: Fetch) -> Result<Answer> {
     let remote = fetch.remote.connect()?;
     let query = ToolchainQuery { repository: remote.repository(), of: fetch.of.clone(), name: fetch.name.clone() };
     let stored = remote.ask(&query).await?;
@@ -61,17 +77,20 @@ pub async fn main(Command::Fetch(fetch): Command) -> Result<Answer> {
     }
 
     let own = |name| std::env::var(name).unwrap_or_default();
-    let toolchain = Toolchain { root: root.display().to_string(), tree: stored.publication.tree, layout };
+    let toolchain = Toolchain { root: root.display().to_string(), tree: Some(stored.publication.tree), layout };
+    print_exports(toolchain.environment(own("PATH"), own("LD_LIBRARY_PATH"))).map(|()| Answer::Good)
+}
+
+pub fn print_exports(variables: BTreeMap<String, String>) -> Result<()> {
     let mut script = String::new();
-    for (name, value) in toolchain.environment(own("PATH"), own("LD_LIBRARY_PATH")) {
+    for (name, value) in variables {
         ensure!(is_variable_name(&name), "the toolchain sets {name:?}, which is not a variable's name");
         script += &format!(
             "export {name}={}\n",
             shlex::try_quote(&value).with_context(|| format!("{name} has a NUL in it"))?
         );
     }
-    std::io::stdout().write_all(script.as_bytes())?;
-    Ok(Answer::Good)
+    Ok(std::io::stdout().write_all(script.as_bytes())?)
 }
 
 fn default_data() -> Result<PathBuf> {

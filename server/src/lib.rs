@@ -15,6 +15,7 @@ mod findings;
 mod gate;
 mod github;
 mod history;
+mod hosted;
 mod http;
 mod inbox;
 mod lanes;

@@ -80,13 +80,32 @@ pub async fn lock(write: &mut Write, id: RunId) -> Result<LockedRun> {
     Ok(LockedRun(sqlx::query_as(select).bind(id).fetch_one(&mut **write).await?))
 }
 
-pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, about: &About) -> Result<LockedRun> {
-    let insert = sqlx::query_as(
-        "INSERT INTO runs (repository_id, request_key, event, pull, branch, title, author, head_sha, base_sha,
-                           commit_sha, problems, warnings, created_at, git_ref, last_release, trusted, unapproved, pairing, urgent_until)
+/// With `past`, it is an imported run of that time, and has no say from the start.
+pub async fn insert(
+    write: &mut Write,
+    repository: RepositoryId,
+    key: &str,
+    about: &About,
+    past: Option<Millis>,
+) -> Result<LockedRun> {
+    let (columns, values, own_ids) = match past {
+        Some(_) => {
+            sqlx::query(write.locking("SELECT id FROM installation")).execute(&mut **write).await?;
+            (
+                ", id, retired_at",
+                ", (SELECT COALESCE(MIN(id), 0) - 1 FROM runs WHERE id < 0), $13",
+                write.with_own_ids(),
+            )
+        }
+        None => Default::default(),
+    };
+    let insert = sqlx::query_as(sqlx::AssertSqlSafe(format!(
+        "INSERT INTO runs (repository_id, request_key, event, pull, branch, title, author, head_sha, base_sha, commit_sha,
+                           problems, warnings, created_at, git_ref, last_release, trusted, unapproved, pairing,
+                           urgent_until{columns}) {own_ids}
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-             (SELECT MAX(urgent_until) FROM runs WHERE repository_id = $1 AND pull = $4)) RETURNING *",
-    )
+                 (SELECT MAX(urgent_until) FROM runs WHERE repository_id = $1 AND pull = $4){values}) RETURNING *"
+    )))
     .bind(repository)
     .bind(key)
     .bind(about.event)
@@ -99,7 +118,7 @@ pub async fn insert(write: &mut Write, repository: RepositoryId, key: &str, abou
     .bind(&about.commit_sha)
     .bind(&about.problems)
     .bind(&about.warnings)
-    .bind(Millis::now())
+    .bind(past.unwrap_or_else(Millis::now))
     .bind(plain(&about.git_ref))
     .bind(&about.release)
     .bind(Flag::from(about.trusted))
@@ -154,7 +173,17 @@ impl LockedRun {
         good_until: Option<Timestamp>,
         waits_for: Option<Wait>,
     ) -> Result<()> {
-        let ended_at = conclusion.map(|_| self.ended_at.unwrap_or_else(Millis::now));
+        let mut ended_at = conclusion.map(|_| self.ended_at.unwrap_or_else(Millis::now));
+        if self.id.is_imported() && conclusion.is_some() {
+            let select = sqlx::query_scalar(
+                "SELECT MAX(ended_at) FROM attempts WHERE job_id IN (SELECT id FROM jobs WHERE run_id = $1)",
+            );
+            ended_at = select
+                .bind(self.id)
+                .fetch_one(&mut **write)
+                .await
+                .map(|last: Option<Millis>| last.or(Some(self.created_at)))?;
+        }
         let review_at = good_until.filter(|_| self.retired_at.is_none()).map(Millis::from);
         let waiting_since = waits_for.map(|_| self.waiting_since.unwrap_or_else(Millis::now));
         let update = sqlx::query(
@@ -196,8 +225,9 @@ pub async fn latest_of_ref(
     repository: RepositoryId,
     git_ref: &str,
 ) -> Result<Option<Run>> {
-    let select =
-        sqlx::query_as("SELECT * FROM runs WHERE repository_id = $1 AND git_ref = $2 ORDER BY id DESC LIMIT 1");
+    let select = sqlx::query_as(
+        "SELECT * FROM runs WHERE repository_id = $1 AND git_ref = $2 AND id > 0 ORDER BY id DESC LIMIT 1",
+    );
     Ok(select.bind(repository).bind(plain(git_ref)).fetch_optional(connection).await?)
 }
 

@@ -24,7 +24,7 @@ use crate::mirrors::Mirrored;
 use crate::planner::{self, RunRequest};
 use crate::repositories::{self, Origin, Repository};
 use crate::runs::{self, Run};
-use crate::{Config, Policy, credentials, history, http, inbox, lanes, outbox, queue, trees};
+use crate::{Config, Policy, credentials, history, hosted, http, inbox, lanes, outbox, queue, trees};
 
 pub(crate) struct Service {
     pub config: Config,
@@ -37,6 +37,7 @@ pub(crate) struct Service {
     /// Ends the requests that wait on purpose, so that the server can stop.
     pub stopping: CancellationToken,
     pub rights: Rights,
+    pub keys: hosted::Keys,
     github: Option<Github>,
 }
 
@@ -109,6 +110,7 @@ impl Server {
             mirrored: Mirrored::default(),
             public_url: config.public_url.as_ref().unwrap_or(&url).trim_end_matches('/').to_owned(),
             stopping: CancellationToken::new(),
+            keys: hosted::Keys::default(),
             rights: Rights::new(database.subscribe(Topic::Rights)),
             database,
             depot,
@@ -123,6 +125,7 @@ impl Server {
         }
         background.spawn(inbox::process(service.clone()));
         background.spawn(outbox::deliver(service.clone()));
+        background.spawn(hosted::follow(service.clone()));
         background.spawn(queue::usher(service.clone()));
         background.spawn(planner::keep_time(service.clone()));
         background.spawn(credentials::revoke_tokens(service.clone()));

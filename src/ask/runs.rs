@@ -11,7 +11,7 @@ use crate::remote::Connection;
 #[derive(clap::Args)]
 pub struct Runs {
     /// Show this run's jobs and findings, and exit with 1 if it has ended and is not green
-    #[arg(value_name = "RUN", conflicts_with = "Search")]
+    #[arg(value_name = "RUN", conflicts_with = "Search", allow_negative_numbers = true)]
     number: Option<i64>,
     #[command(flatten)]
     search: Search,

@@ -74,6 +74,7 @@ fn install_app(github: &FakeGithub, sample: &Sample, scratch: &Path) -> Result<C
 
     let mut config = Config::on_loopback(scratch.join("lockstep"));
     config.github = Some(GithubConfig {
+        oidc_issuer: None,
         api_url: github.api_url(),
         web_url: None,
         app_id: app.id,

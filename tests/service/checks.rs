@@ -6,7 +6,7 @@ use lockstep_fake_github::{Change, Fault, Limits, Rate};
 use lockstep_protocol::Conclusion;
 
 use crate::abi::with_baseline;
-use crate::world::samples::{WORKFLOW, loader, pull_workflow, suite};
+use crate::world::samples::{WORKFLOW, loader, note, pull_workflow, suite};
 use crate::world::{Database, GATE, World, assert_has, soon};
 
 const JOB: &str = "CI / a (pull_request)";

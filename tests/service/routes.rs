@@ -105,6 +105,11 @@ const ROUTES: &[(&str, &str, &str, Rule)] = &[
     ("POST", "/api/v1/repositories/{repository}/chunks/damaged", "", Rule::Read),
     ("POST", "/api/v1/dispatches", "", Rule::Dispatch),
     ("POST", "/api/v1/bisections", "", Rule::Dispatch),
+    ("POST", "/api/v1/imports", "", Rule::Dispatch),
+    ("GET", "/api/v1/imports", "?repository={name}", Rule::Read),
+    ("POST", "/api/v1/actions/passes", "", Rule::Open(401)),
+    ("POST", "/api/v1/actions/records", "", Rule::Open(401)),
+    ("GET", "/api/v1/actions/toolchain", "", Rule::Open(401)),
     ("POST", "/api/v1/decisions", "", Rule::Decide),
     ("POST", "/api/v1/holds", "", Rule::Operate),
     ("POST", "/decisions", "", Rule::Form),
@@ -268,6 +273,9 @@ impl Caller {
             Rule::Dispatch if address.ends_with("bisections") => {
                 let commit = target.fill("{commit}");
                 request.json(&json!({ "repository": target.name, "test": "none", "good": commit, "bad": commit }))
+            }
+            Rule::Dispatch if address.ends_with("imports") => {
+                request.json(&json!({ "repository": target.name, "since": "1d" }))
             }
             Rule::Decide => request.json(
                 &json!({ "run": target.values[1].1.parse::<i64>().unwrap(), "action": "override", "reason": "r" }),

@@ -4,6 +4,7 @@ mod actions;
 mod config;
 mod gpu;
 mod health;
+mod hosted;
 mod job;
 mod probe;
 mod sandbox;
@@ -11,6 +12,7 @@ mod slot;
 mod worker;
 
 pub use config::{Config, Containers, Hooks, Isolation, Mount, Slot};
+pub use hosted::Runner;
 pub use job::Toolchain;
 pub use sandbox::INTERNAL_ARGUMENT;
 pub use worker::{NoSandbox, Worker};

@@ -81,7 +81,7 @@ pub(crate) enum Access {
 pub(crate) type Permissions = BTreeMap<String, Access>;
 
 pub(crate) fn app_permissions() -> Permissions {
-    let read = ["contents", "members", "merge_queues", "metadata"].map(|name| (name.into(), Access::Read));
+    let read = ["actions", "contents", "members", "merge_queues", "metadata"].map(|name| (name.into(), Access::Read));
     let write = ["checks", "issues", "pull_requests"].map(|name| (name.into(), Access::Write));
     read.into_iter().chain(write).collect()
 }

@@ -79,6 +79,11 @@ pub(crate) struct State {
     pub repositories: HashMap<String, Arc<Hosted>>,
     pub pulls: Vec<PullRecord>,
     pub check_runs: Vec<CheckRun>,
+    pub workflow_runs: Vec<crate::actions::RunRecord>,
+    /// The claims that each job's `Authorization` gets it.
+    pub identities: HashMap<String, serde_json::Value>,
+    /// Downloads that a redirect has promised.
+    pub blobs: HashMap<String, Vec<u8>>,
     pub tokens: HashMap<String, Grant>,
     /// Installations, by their ids.
     pub suspended: std::collections::HashSet<u64>,
@@ -132,6 +137,8 @@ impl FakeGithub {
             .nest(API_ROOT, rest::routes())
             .merge(git::http::routes())
             .merge(pages::routes())
+            .merge(crate::identity::routes())
+            .route("/_blobs/{ticket}", axum::routing::get(rest::blob))
             .merge(crate::login::routes())
             .merge(crate::registration::routes())
             .layer(middleware::map_request_with_state(Arc::downgrade(&shared), lend_handle));

@@ -5,6 +5,7 @@
 //! answered; a failed delivery is recorded, never retried, and is no error of the action.
 
 mod accounts;
+mod actions;
 mod app;
 mod buttons;
 mod checks;
@@ -12,6 +13,7 @@ mod comments;
 mod faults;
 mod git;
 mod github;
+mod identity;
 mod installations;
 mod limits;
 mod login;
@@ -30,6 +32,7 @@ mod schemas;
 mod webhooks;
 
 pub use accounts::Membership;
+pub use actions::{Occasion, WorkflowJob, WorkflowRun};
 pub use app::App;
 pub use checks::{Action, Annotation, CheckRun};
 pub use comments::Comment;

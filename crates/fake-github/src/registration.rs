@@ -14,7 +14,7 @@ use crate::login::send_back;
 use crate::pages::{Answer, refused};
 
 /// Each event that the stand-in knows, with the permission that a subscription to it needs.
-pub(crate) const EVENTS: [(&str, &str); 10] = [
+pub(crate) const EVENTS: [(&str, &str); 12] = [
     ("check_run", "checks"),
     ("check_suite", "checks"),
     ("issue_comment", "issues"),
@@ -25,6 +25,8 @@ pub(crate) const EVENTS: [(&str, &str); 10] = [
     ("push", "contents"),
     ("repository", "metadata"),
     ("team", "members"),
+    ("workflow_job", "actions"),
+    ("workflow_run", "actions"),
 ];
 
 pub(crate) struct Registration {

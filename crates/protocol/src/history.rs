@@ -78,6 +78,8 @@ pub struct JobDetail {
     pub name: String,
     pub workflow: String,
     pub labels: Vec<String>,
+    /// Its page on GitHub, if GitHub Actions runs it.
+    pub url: Option<String>,
     /// The jobs that it waits for, without those that these wait for.
     pub needs: Vec<JobId>,
     /// It repeats or bisects a test, and has no say in the gate.

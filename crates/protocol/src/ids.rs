@@ -74,3 +74,10 @@ impl fmt::Display for Sha {
         self.0.fmt(formatter)
     }
 }
+
+impl RunId {
+    /// Imported runs count down from -1, so that the order of ids stays the order of time.
+    pub fn is_imported(self) -> bool {
+        self.0 < 0
+    }
+}

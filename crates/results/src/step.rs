@@ -83,6 +83,12 @@ impl StepResults {
         counts
     }
 
+    /// As in `4 PASS, 1 FAIL`.
+    pub fn describe_counts(&self) -> String {
+        let counts = self.counts().into_iter().map(|(code, number)| format!("{number} {code}"));
+        counts.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "none".to_owned())
+    }
+
     pub fn is_green(&self) -> bool {
         self.incomplete.is_none() && self.failures().next().is_none()
     }

@@ -31,6 +31,9 @@ pub struct Timing {
     pub first_retry: Duration,
     #[serde(with = "humantime_serde")]
     pub last_retry: Duration,
+    /// How long news of GitHub Actions' jobs is gathered before they are looked at. A workflow's end doesn't wait.
+    #[serde(with = "humantime_serde")]
+    pub gather: Duration,
     /// How often background work is looked for, in case a wake-up was missed.
     #[serde(with = "humantime_serde")]
     pub sweep: Duration,
@@ -72,6 +75,7 @@ impl Default for Timing {
             landing: Duration::from_secs(15),
             first_retry: Duration::from_secs(1),
             last_retry: Duration::from_mins(5),
+            gather: Duration::from_secs(20),
             sweep: Duration::from_secs(5),
             collect: Duration::from_hours(1),
             reconcile: Duration::from_mins(10),

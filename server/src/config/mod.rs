@@ -17,6 +17,7 @@ use crate::{Policy, Retention, SecretScope, StoreConfig, Team};
 
 pub(crate) const PUBLIC_API: &str = "https://api.github.com";
 pub const PUBLIC_WEB: &str = "https://github.com";
+const PUBLIC_ISSUER: &str = "https://token.actions.githubusercontent.com";
 /// Where Enterprise Server has its API, below its web address.
 pub(crate) const ENTERPRISE_API: &str = "/api/v3";
 
@@ -57,6 +58,8 @@ pub struct GithubConfig {
     pub api_url: String,
     /// Where people log in. It follows from `api_url` on github.com and on Enterprise Server.
     pub web_url: Option<String>,
+    /// Who issues the OIDC tokens of Actions' jobs. It follows from `web_url` likewise.
+    pub oidc_issuer: Option<String>,
     pub app_id: u64,
     pub private_key_file: PathBuf,
     pub webhook_secret: Secret,
@@ -75,6 +78,11 @@ pub struct Tls {
 }
 
 impl GithubConfig {
+    pub(crate) fn oidc_issuer(&self) -> Option<String> {
+        let usual = |web| if web == PUBLIC_WEB { PUBLIC_ISSUER.to_owned() } else { format!("{web}/_services/token") };
+        self.oidc_issuer.as_deref().map(|url| url.trim_end_matches('/').to_owned()).or(self.web_url().map(usual))
+    }
+
     pub(crate) fn web_url(&self) -> Option<&str> {
         let api = self.api_url.trim_end_matches('/');
         let implied = if api == PUBLIC_API { Some(PUBLIC_WEB) } else { api.strip_suffix(ENTERPRISE_API) };
@@ -136,6 +144,10 @@ impl Config {
 
     pub(crate) fn policy_for(&self, repository: &str, branch: &str) -> Option<&Policy> {
         self.policy.iter().find(|policy| policy.covers(repository) && policy.covers_branch(branch))
+    }
+
+    pub(crate) fn follows_actions(&self, repository: &str) -> bool {
+        self.policy.iter().any(|policy| policy.covers(repository) && policy.actions.is_on())
     }
 
     pub(crate) fn pools_for(&self, labels: &[String]) -> Vec<&str> {

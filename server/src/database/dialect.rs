@@ -118,8 +118,9 @@ impl Transaction {
     }
 
     pub fn resume_ids(&self, table: &str) -> Option<String> {
-        matches!(self, Self::Postgres(_))
-            .then(|| format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), MAX(id)) FROM {table}"))
+        matches!(self, Self::Postgres(_)).then(|| {
+            format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), MAX(id)) FROM {table} WHERE id > 0")
+        })
     }
 
     pub async fn commit(self) -> Result<()> {

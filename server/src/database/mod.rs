@@ -119,9 +119,14 @@ impl Write {
         Ok(())
     }
 
+    /// What an INSERT has to say if it brings its ids.
+    pub fn with_own_ids(&self) -> &'static str {
+        self.transaction.with_own_ids()
+    }
+
     /// Adds rows as they are, with their ids.
     pub async fn load(&mut self, table: &Table, columns: &[String], rows: &[Vec<Cell>]) -> Result<()> {
-        let with_ids = self.transaction.with_own_ids();
+        let with_ids = self.with_own_ids();
         table.insert(self, with_ids, columns, rows).await
     }
 

@@ -19,6 +19,7 @@ pub enum Topic {
     Pruning,
     Rights,
     Release,
+    Actions,
     /// Only this process hears of it.
     Progress,
     Cancellation(JobId),
@@ -40,6 +41,7 @@ impl Topic {
             Self::Rights => 9,
             Self::Release => 10,
             Self::Progress => 11,
+            Self::Actions => 12,
             Self::Cancellation(job) => u128::BITS - 1 - job.0 as u32 % CANCELLATION_GROUPS,
         }
     }

@@ -70,6 +70,7 @@ pub async fn assess(service: &Service, attempt: &Attempt, report: &Report) -> Re
     let Assessor { job, mut assessment, .. } = assessor;
     if report.has_failed()
         && !job.terms.continue_on_error && !job.is_aside()
+        && !run.id.is_imported()
         // Its inputs are as likely the cause as any commit.
         && run.about.event != lockstep_protocol::EventKind::WorkflowDispatch
         && policy.trusts(&run.about.git_ref, &repository.default_branch)

@@ -89,6 +89,9 @@ pub async fn settle(write: &mut Write, run: &LockedRun) -> Result<()> {
     let (excused, waits_for) = (verdict.rests_on_decisions(), verdict.waits_for());
     run.record_answer(write, verdict.conclusion, excused, verdict.good_until, waits_for).await?;
     write.wake(Topic::Progress);
+    if run.id.is_imported() {
+        return Ok(());
+    }
     // The check of Lockstep's own job shows whether its findings still stand.
     for job in facts.jobs.iter().filter(|job| job.terms.task.is_some() && job.conclusion.is_some()) {
         outbox::touch(write, run.repository_id, &job.check(run)).await?;

@@ -83,6 +83,9 @@ impl Case<'_> {
         let (of, until) = match target {
             Target::Job(words) => return self.waive_job(words),
             Target::Test(name, until) => (Waived::Test(name.clone()), until.end),
+            Target::Pool(name, until) if crate::queue::is_hosted_pool(name) => {
+                (Waived::Pool(name.to_lowercase()), until.end)
+            }
             Target::Pool(name, until) => {
                 let known = self.config.pools.keys();
                 let pool = known.clone().find(|pool| pool.eq_ignore_ascii_case(name));

@@ -53,7 +53,7 @@ impl Facts {
             || blocking.iter().any(|finding| !finding.kind.asks_for_decision());
         let conclusion = if self.run.cancelled.is_some() {
             Some(Conclusion::Cancelled)
-        } else if self.jobs.iter().any(|job| job.conclusion.is_none()) {
+        } else if self.jobs.iter().any(Job::is_awaited) {
             None
         } else if needs_fix {
             Some(Conclusion::Failure)
@@ -104,6 +104,7 @@ impl Verdict<'_> {
 
 fn stands_in_the_way(job: &Job) -> bool {
     match job.conclusion {
+        _ if job.is_onlooker() => false,
         None | Some(JobConclusion::Success | JobConclusion::Skipped) => false,
         Some(JobConclusion::Cancelled | JobConclusion::Blocked | JobConclusion::Waived) => true,
         // An explained job blocks through its findings instead, for as long as they stand.

@@ -99,7 +99,10 @@ impl Verdict<'_> {
         if !run.about.problems.is_empty() {
             sentences.push("Mend the set-up error below. A push, or `/lockstep refresh`, starts a new run.".to_owned());
         }
-        if self.blocking_jobs.iter().any(|job| !job.is_stand_in()) {
+        if self.blocking_jobs.iter().any(|job| job.is_hosted()) {
+            sentences.push("What has failed on GitHub Actions takes a push, or \"Re-run\" there.".to_owned());
+        }
+        if self.blocking_jobs.iter().any(|job| !job.is_stand_in() && !job.is_hosted()) {
             sentences.push(
                 "Fix what failed, and push again. `/lockstep retry` runs the failed jobs again as they are.".to_owned(),
             );

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::events::{Comment, GHOST, Pull};
-use super::{GithubError, Site, list};
+use super::{GithubError, Site, escape, list};
 use crate::Team;
 
 /// A check as it should stand on GitHub.
@@ -110,7 +110,7 @@ impl Site {
         struct Page {
             check_runs: Vec<PostedCheck>,
         }
-        let name: String = form_urlencoded::byte_serialize(check.name.as_bytes()).collect();
+        let name = escape(&check.name);
         let path = format!("/repos/{}/commits/{}/check-runs?filter=all&check_name={name}", self.repository, check.head);
         let is_it = |posted: &PostedCheck| posted.external_id.as_deref() == Some(external_id);
         Ok(list(&self.client, &path, |page: Page| page.check_runs).await?.into_iter().find(is_it))
@@ -133,7 +133,7 @@ impl Site {
             return Ok(Membership::None);
         }
         let team = format!("/orgs/{}/teams/{}", team.organisation, team.slug);
-        let login: String = form_urlencoded::byte_serialize(login.as_bytes()).collect();
+        let login = escape(login);
         Ok(match self.look_up(&format!("{team}/memberships/{login}")).await? {
             Some(membership) if membership["state"] == "active" => Membership::Active,
             Some(_) => Membership::Pending,
@@ -147,7 +147,7 @@ impl Site {
         if login == GHOST {
             return Ok(false);
         }
-        let login: String = form_urlencoded::byte_serialize(login.as_bytes()).collect();
+        let login = escape(login);
         let answer = self.look_up(&format!("/repos/{}/collaborators/{login}/permission", self.repository)).await?;
         Ok(answer.is_some_and(|answer| answer["permission"] == "write" || answer["permission"] == "admin"))
     }

@@ -20,6 +20,7 @@ pub enum Kind {
     Push(PushEvent),
     Comment(CommentEvent),
     Click(ClickEvent),
+    Actions(ActionsEvent),
     /// The repository was renamed, or made private or public.
     Repository,
 }
@@ -46,6 +47,7 @@ impl Event {
                 event if event.click().is_some() => Kind::Click(event),
                 _ => return Ok(None),
             },
+            "workflow_run" | "workflow_job" => Kind::Actions(Deserialize::deserialize(payload)?),
             "repository" => Kind::Repository,
             "installation" | "installation_repositories" => return Ok(Some(Self::OfApp(AppEvent::Installation))),
             "membership" | "team" | "member" => return Ok(Some(Self::OfApp(AppEvent::Rights))),
@@ -106,7 +108,7 @@ pub struct Installation {
     id: i64,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct User {
     pub login: String,
     #[serde(rename = "type")]
@@ -153,6 +155,17 @@ pub struct Group {
     pub head_ref: String,
     pub base_sha: Sha,
     pub base_ref: String,
+}
+
+#[derive(Deserialize)]
+pub struct ActionsEvent {
+    #[serde(alias = "workflow_job")]
+    pub workflow_run: OfCommit,
+}
+
+#[derive(Deserialize)]
+pub struct OfCommit {
+    pub head_sha: Sha,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! Calls to GitHub as an App. octocrab signs in and carries them; retries are the inbox's and the outbox's job,
 //! since only they know whether a call is safe to repeat.
 
+mod actions;
 mod app;
 mod calls;
 pub mod events;
@@ -23,6 +24,7 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use actions::{Artifact, TooLarge, WorkflowJob, WorkflowRun, WorkflowStep, signing_keys};
 pub use app::Installation;
 pub use calls::{Annotation, Button, Check, Membership, PostedCheck};
 pub use login::Login;
@@ -134,6 +136,10 @@ fn builder(url: &str) -> Result<OctocrabBuilder<NoSvc, DefaultOctocrabBuilderCon
     let builder = Octocrab::builder().set_connect_timeout(Some(TIMEOUT));
     let builder = builder.set_read_timeout(Some(TIMEOUT)).set_write_timeout(Some(TIMEOUT));
     builder.base_uri(url).map_err(|_| anyhow::anyhow!("{url:?} is not a URL"))
+}
+
+fn escape(part: &str) -> String {
+    form_urlencoded::byte_serialize(part.as_bytes()).collect()
 }
 
 pub struct Site {

@@ -7,13 +7,9 @@ use axum::http::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Github, GithubError, builder, call, list};
+use super::{Github, GithubError, builder, call, escape, list};
 use crate::Team;
 use crate::setup::Credentials;
-
-fn escape(part: &str) -> String {
-    form_urlencoded::byte_serialize(part.as_bytes()).collect()
-}
 
 pub async fn convert_manifest(api_url: &str, code: &str) -> Result<Credentials> {
     let path = format!("/app-manifests/{}/conversions", escape(code));

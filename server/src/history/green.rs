@@ -12,7 +12,7 @@ use crate::access::Viewer;
 use crate::commits::{Commits, Standing};
 use crate::findings::stored_as;
 use crate::http::{Answer, HttpError, HttpResult};
-use crate::runs;
+use crate::{queue, runs};
 
 /// For one answer.
 const COMMITS_READ: usize = 100;
@@ -38,12 +38,16 @@ impl Answer for GreenQuery {
         let (service, (repository, branch)) =
             (&viewer.service, branch_of(viewer, &self.repository, &self.branch).await?);
         let known = |name: &str| {
-            let pool = service.config.pools.keys().find(|pool| pool.eq_ignore_ascii_case(name)).map(String::as_str);
+            if queue::is_hosted_pool(name) {
+                return Ok(name.to_lowercase());
+            }
+            let pool = service.config.pools.keys().find(|pool| pool.eq_ignore_ascii_case(name)).cloned();
             let all = || Vec::from_iter(service.config.pools.keys().map(String::as_str)).join(", ");
             pool.ok_or_else(|| HttpError::bad_parameter("pools", format!("{name:?} is not one of {}", all())))
         };
         let names = self.pools.iter().flat_map(|pools| pools.split([',', ' '])).filter(|name| !name.is_empty());
         let pools: Vec<_> = names.map(known).collect::<HttpResult<_>>()?;
+        let pools = Vec::from_iter(pools.iter().map(String::as_str));
         let (commits, next) = Commits::of(service, &repository).await?.page(&branch, self.cursor, COMMITS_READ).await?;
 
         let connection = &mut *service.database.read().await?;

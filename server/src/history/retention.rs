@@ -68,9 +68,13 @@ async fn prune_once(service: &Service) -> Result<(usize, usize)> {
            SELECT 1 FROM runs WHERE runs.repository_id = pushes.repository_id AND runs.pull = pushes.pull);
          DELETE FROM series WHERE NOT EXISTS (SELECT 1 FROM test_steps WHERE series_id = series.id) AND used_at < {history};
          DELETE FROM pool_totals WHERE start + span < {history} OR (span = 3600000 AND start < {});
+         DELETE FROM passes WHERE expires_at < {};
+         DELETE FROM records WHERE created_at < {};
          DELETE FROM workers WHERE seen_at < {} AND NOT EXISTS (
            SELECT 1 FROM holds WHERE holds.pool = workers.pool AND holds.worker = workers.name)",
         ago(HOURS_KEPT),
+        now.0,
+        ago(retention.branch.max(retention.pull)),
         ago(SILENT_WORKERS_KEPT)
     );
     sqlx::raw_sql(sqlx::AssertSqlSafe(leftovers)).execute(&mut *write).await?;

@@ -84,6 +84,7 @@ fn job_detail(
         id: job.key,
         name: job.name,
         workflow: job.workflow,
+        url: job.terms.hosted.as_ref().and_then(|hosted| hosted.url.clone()),
         groups: job.terms.turns.iter().map(|turn| turn.group.clone()).collect(),
         labels: job.terms.0.labels,
         needs,

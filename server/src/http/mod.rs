@@ -26,8 +26,8 @@ pub use questions::{Answer, Asked, page_size, time_range};
 pub use routes::Routes;
 
 use crate::{
-    Service, abi, access, audit, bisect, credentials, gate, history, inbox, logs, monitoring, pages, pins, planner,
-    pools, queue, source, toolchains, trees, triage,
+    Service, abi, access, audit, bisect, credentials, gate, history, hosted, inbox, logs, monitoring, pages, pins,
+    planner, pools, queue, source, toolchains, trees, triage,
 };
 
 pub type Shared = State<Arc<Service>>;
@@ -40,7 +40,7 @@ fn routes() -> Routes {
     let api = queue::routes().merge(logs::routes()).merge(trees::routes()).merge(source::routes());
     let api = api.merge(credentials::routes()).merge(pins::routes()).merge(planner::routes()).merge(gate::routes());
     let api = api.merge(history::routes()).merge(toolchains::routes()).merge(abi::routes()).merge(triage::routes());
-    let api = api.merge(audit::routes()).merge(bisect::routes()).merge(pools::routes());
+    let api = api.merge(audit::routes()).merge(bisect::routes()).merge(pools::routes()).merge(hosted::routes());
     Routes::new()
         .nest("/api/v1", openapi::with_document(api))
         .merge(inbox::routes())

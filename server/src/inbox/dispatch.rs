@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::{Delivery, REMINDER, Reminder, TRIES};
 use crate::database::{Millis, Topic};
 use crate::gate::{self, Plea, Source};
-use crate::github::events::{AppEvent, CommentEvent, Event, GroupEvent, Kind, PushEvent, login};
+use crate::github::events::{ActionsEvent, AppEvent, CommentEvent, Event, GroupEvent, Kind, PushEvent, login};
 use crate::github::{GithubError, Site};
 use crate::planner::{self, GroupTrigger, RunRequest, Trigger};
 use crate::repositories::{self, Origin, Repository};
-use crate::{Service, queue, runs};
+use crate::{Service, hosted, queue, runs};
 
 pub(super) struct Dispatch<'a> {
     pub service: &'a Service,
@@ -59,6 +59,7 @@ pub(super) async fn act_on(service: &Service, delivery: &Delivery) -> Result<()>
         Kind::Push(event) => dispatch.push(event).await,
         Kind::Comment(event) => dispatch.comment(event).await,
         Kind::Click(event) => dispatch.click(event).await,
+        Kind::Actions(event) => dispatch.actions(event).await,
         Kind::Repository => Ok(()),
     }
 }
@@ -89,6 +90,15 @@ impl Dispatch<'_> {
             "destroyed" => planner::close_group(self.service, &self.repository, &git_ref).await,
             _ => Ok(()),
         }
+    }
+
+    async fn actions(&self, event: ActionsEvent) -> Result<()> {
+        // A workflow's start or end can change the gate. Its jobs send news far faster than the API may be asked.
+        let is_pressing = self.delivery.event == "workflow_run";
+        let due = Millis::now().plus(if is_pressing { Duration::ZERO } else { self.service.config.timing.gather });
+        let mut write = self.service.database.write().await?;
+        hosted::watch(&mut write, self.repository.id, &event.workflow_run.head_sha, due).await?;
+        write.commit().await
     }
 
     async fn push(&self, event: PushEvent) -> Result<()> {

@@ -8,7 +8,7 @@ use octocrab::models::webhook_events::verify_signature;
 use serde_json::Value;
 
 use crate::database::{Millis, Topic, pack};
-use crate::github::events::Event;
+use crate::github::events::{Event, Kind};
 use crate::http::{HttpError, HttpResult, Routes, Shared};
 
 /// GitHub sends nothing larger.
@@ -37,12 +37,15 @@ async fn receive(State(service): Shared, headers: HeaderMap, body: Bytes) -> Htt
     let lane = match event {
         Event::OfApp(_) => 0,
         // Anyone can install a public App, but only the repositories in the config get to run code on its workers.
-        Event::OfRepository(envelope, _) => {
+        Event::OfRepository(envelope, kind) => {
             let repository = &envelope.repository;
             if !service.config.policy.iter().any(|policy| policy.covers(&repository.full_name)) {
                 let answer =
                     format!("Ignored: no [[policy]] in the server's config covers {}.\n", repository.full_name);
                 return Ok((StatusCode::OK, answer));
+            }
+            if matches!(kind, Kind::Actions(_)) && !service.config.follows_actions(&repository.full_name) {
+                return Ok((StatusCode::OK, "Ignored: the policy has no `actions.workflows`.\n".to_owned()));
             }
             repository.id
         }

@@ -15,6 +15,7 @@ use lockstep_protocol::{AttemptId, LinesQuery, LogSearch, MAX_LOG_CHUNK_BYTES};
 use regex::bytes::Regex;
 use serde::Deserialize;
 
+use crate::Service;
 use crate::access::Viewer;
 use crate::database::{Connection, Topic};
 use crate::http::{HttpError, HttpResult, Path, Routes, Shared};
@@ -45,7 +46,12 @@ async fn append(
     Path(start): Path<i64>,
     frame: Bytes,
 ) -> HttpResult<()> {
-    let (checked, has_error) = (frame.clone(), caller.attempt.log_error.is_some());
+    store(&service, caller.attempt.id, start, frame, caller.attempt.log_error.is_some()).await
+}
+
+/// Adds a zstd frame whose text starts at byte `start`. Once a log `has_error`, no later one is looked for.
+pub async fn store(service: &Service, attempt: AttemptId, start: i64, frame: Bytes, has_error: bool) -> HttpResult<()> {
+    let checked = frame.clone();
     let measure = move |text: Vec<u8>| {
         let error = if has_error { None } else { ERROR.find(&text) };
         (text.len(), line_feeds(&text), error.map(|error| 1 + line_feeds(&text[..error.start()])))
@@ -60,7 +66,7 @@ async fn append(
 
     let mut write = service.database.write().await?;
     let select = sqlx::query_as(write.locking("SELECT log_bytes, log_lines FROM attempts WHERE id = $1"));
-    let (length, earlier): (i64, i64) = select.bind(caller.attempt.id).fetch_one(&mut *write).await?;
+    let (length, earlier): (i64, i64) = select.bind(attempt).fetch_one(&mut *write).await?;
     if end <= length {
         // A repeat. Its answer still waits for the commit, which may be the one that holds the first copy.
         return Ok(write.commit().await?);
@@ -74,18 +80,11 @@ async fn append(
     let insert = sqlx::query(
         "INSERT INTO log_chunks (attempt_id, start_byte, end_byte, end_line, frame) VALUES ($1, $2, $3, $4, $5)",
     );
-    insert
-        .bind(caller.attempt.id)
-        .bind(start)
-        .bind(end)
-        .bind(earlier + lines)
-        .bind(&frame[..])
-        .execute(&mut *write)
-        .await?;
+    insert.bind(attempt).bind(start).bind(end).bind(earlier + lines).bind(&frame[..]).execute(&mut *write).await?;
     let update = sqlx::query(
         "UPDATE attempts SET log_bytes = $2, log_lines = $3, log_error = COALESCE(log_error, $4) WHERE id = $1",
     );
-    let update = update.bind(caller.attempt.id).bind(end).bind(earlier + lines);
+    let update = update.bind(attempt).bind(end).bind(earlier + lines);
     update.bind(error.map(|line| earlier + line)).execute(&mut *write).await?;
     write.wake(Topic::Progress);
     Ok(write.commit().await?)

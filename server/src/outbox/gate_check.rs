@@ -44,15 +44,28 @@ pub async fn load(service: &Service, repository: RepositoryId, event: EventKind,
         summary: summary(service, &verdict, policy, (&baselines, &blames, &unmatched), is_shared),
         annotations: Vec::new(),
         buttons: buttons(&verdict),
-        news: Some(format!("{} {}{is_stuck} {}", run.id, verdict.headline(), verdict.excused.len())),
+        news: Some(format!(
+            "{} {}{is_stuck} {} {:?}",
+            run.id,
+            verdict.headline(),
+            verdict.excused.len(),
+            Vec::from_iter(waits(&verdict))
+        )),
         details_url,
     })
+}
+
+/// The jobs of GitHub Actions that hold the answer up, each with why.
+fn waits<'a>(verdict: &Verdict<'a>) -> impl Iterator<Item = (&'a String, &'a String)> {
+    let awaited = verdict.facts.jobs.iter().filter(|job| job.is_hosted() && job.is_awaited());
+    awaited.filter_map(|job| Some((&job.name, job.message.as_ref()?)))
 }
 
 fn buttons(verdict: &Verdict) -> Vec<Button> {
     let (run, jobs) = (&verdict.facts.run, &verdict.facts.jobs);
     let is_waiting = !run.about.unapproved.is_empty();
-    let may_retry = run.cancelled.is_some() || jobs.iter().any(|job| job.has_failed() && !job.is_stand_in());
+    let may_retry =
+        run.cancelled.is_some() || jobs.iter().any(|job| job.has_failed() && !job.is_stand_in() && !job.is_hosted());
     let offers = [
         (is_waiting, "Approve", "Let this commit run", "approve"),
         (may_retry, "Retry", "Run the failed jobs again", "retry"),
@@ -127,6 +140,10 @@ fn summary(
         .iter()
         .filter_map(|job| Some(format!("{}: {}", code(&job.name), text(unmatched.get(&job.id)?))));
     document.section("Jobs that no worker matches", stuck);
+    document.section(
+        "Waiting for GitHub Actions",
+        waits(verdict).map(|(job, why)| format!("{}: {}", code(job), text(why))),
+    );
     document.section("Since when", blames.iter().map(|blame| text(&describe_blame(blame))));
     document.section("Set-up errors", about.problems.iter().map(|problem| block(problem)));
     let jobs = verdict.blocking_jobs.iter();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::files::Files;
 use super::pipeline::{Pipeline, Selection};
-use super::required::Requirements;
+use super::required::{Requirements, due_on_github};
 use super::{Cause, Refusal, RunRequest, Trigger, clock, revisions};
 use crate::abi::{self, HeaderCheck};
 use crate::database::Json;
@@ -28,12 +28,14 @@ pub struct Draft<'a> {
     pub pins: Vec<Pin>,
     pub findings: Vec<Finding>,
     pub header_checks: Vec<HeaderCheck<'a>>,
+    /// The workflows that GitHub Actions is due to run for it.
+    pub on_github: Vec<String>,
 }
 
 impl Draft<'_> {
     pub fn new(about: About) -> Self {
-        let (pipeline, workflows, pins, findings, header_checks) = Default::default();
-        Self { about, pipeline, workflows, inputs: json!({}), pins, findings, header_checks }
+        let (pipeline, workflows, pins, findings, header_checks, on_github) = Default::default();
+        Self { about, pipeline, workflows, inputs: json!({}), pins, findings, header_checks, on_github }
     }
 }
 
@@ -74,7 +76,7 @@ pub async fn draft<'a>(
     }
     draft.about.problems.0.extend(held_back(service, repository, &draft.about).await?);
     let is_held = !draft.about.problems.is_empty();
-    if files.roots.is_empty() && !is_of_branch {
+    if files.roots.is_empty() && !is_of_branch && policy.actions.required.is_empty() {
         let (place, remedy) = (policy.workflow_directory(), "Add one, or set `workflows` in the server's policy");
         draft.about.problems.0.push(format!("There is no workflow in {place}/, so nothing was tested. {remedy}."));
     }
@@ -98,12 +100,15 @@ pub async fn draft<'a>(
             Requirements::of(Fetcher { service, repository, policy }, base, &request.trigger, paths.as_deref());
         selection.pipeline.requirements = Some(requirements.await?.into());
     }
+    // A pull request's own files might have dropped what is required.
+    let (fetcher, judged) = (Fetcher { service, repository, policy }, draft.about.base_sha.as_ref().unwrap_or(&commit));
+    draft.on_github = due_on_github(fetcher, judged, &request.trigger, paths.as_deref()).await?;
     if let Some((before, paths)) = pinned.before.zip(paths) {
         draft.header_checks =
             abi::plan_header_checks(&mirror, policy, request, &draft.about, (&before, &commit), &paths).await?;
     }
-    if is_of_branch && selection.workflows.is_empty() && selection.problems.is_empty() && draft.header_checks.is_empty()
-    {
+    let has_work = !(selection.workflows.is_empty() && draft.header_checks.is_empty() && draft.on_github.is_empty());
+    if is_of_branch && !has_work && selection.problems.is_empty() {
         return Ok(None);
     }
 
@@ -126,6 +131,8 @@ pub async fn draft<'a>(
     }
     draft.about.commit_sha = Some(commit);
     draft.about.problems.0.extend(selection.problems);
+    // A set-up error is told at once.
+    draft.on_github.retain(|_| draft.about.problems.is_empty());
     draft.about.warnings.0.extend(selection.warnings);
     // With nothing to run, here or in the merge queue, there is nothing to approve.
     let queued = Event::MergeGroup { base_branch: &draft.about.branch };

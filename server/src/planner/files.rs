@@ -31,7 +31,12 @@ type Listed = (String, Result<String, String>);
 impl<'a> Files<'a> {
     /// `only` is the path of one workflow, or its file's name with or without the ending.
     pub async fn read(fetcher: Fetcher<'a>, commit: &Sha, only: Option<&str>) -> Result<Self> {
-        let directory = format!("{}/", fetcher.policy.workflow_directory());
+        let directory = fetcher.policy.workflow_directory();
+        Self::read_in(fetcher, directory, commit, only).await
+    }
+
+    pub async fn read_in(fetcher: Fetcher<'a>, directory: &str, commit: &Sha, only: Option<&str>) -> Result<Self> {
+        let directory = format!("{directory}/");
         let own = PinnedCommit { commit: commit.clone(), source: Source::Own };
         let (library, roots, texts, others) = Default::default();
         let mut files = Self { library, roots, texts, fetcher, own: own.clone(), others };

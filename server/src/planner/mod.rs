@@ -29,7 +29,7 @@ use crate::abi::{self, HeaderCheck, Judgement};
 use crate::database::Write;
 use crate::repositories::{self, Repository};
 use crate::runs::{self, Run};
-use crate::{Service, findings, gate, pins, queue};
+use crate::{Service, findings, gate, hosted, pins, queue};
 use draft::{Draft, draft};
 
 /// Starts the run that an event calls for, if it calls for one.
@@ -125,7 +125,7 @@ async fn store(service: &Service, repository: &Repository, request: &RunRequest,
         let reason = format!("A newer run, of {}, took its place.", draft.about.head_sha.short());
         retire(&mut write, &older, &reason).await?;
     }
-    let mut run = runs::insert(&mut write, repository.id, &request.key, &draft.about).await?;
+    let mut run = runs::insert(&mut write, repository.id, &request.key, &draft.about, None).await?;
     let policy = service.policy_of(repository, &run);
     let contexts = contexts::of_run(&service.config, policy, repository, request, &run, draft.inputs);
     // A run covers all the workflows of its event, so one can name it only if it is alone.
@@ -151,6 +151,9 @@ async fn store(service: &Service, repository: &Repository, request: &RunRequest,
             HeaderCheck::Compile(task) => queue::check_headers(&mut write, &service.config, policy, &run, task).await?,
             HeaderCheck::Vanished { surface, since } => judgement.headers_vanished(&run, surface, since),
         }
+    }
+    if policy.actions.is_on() && run.about.unapproved.is_empty() {
+        hosted::expect(&mut write, &run, &policy.actions, &draft.on_github).await?;
     }
     findings::insert(&mut write, &run, &judgement.findings).await?;
     abi::store_records(&mut write, &run, None, &judgement.records).await?;

@@ -37,7 +37,7 @@ impl Pipeline {
         Ok(pipeline)
     }
 
-    pub(super) async fn insert(&self, write: &mut Write, run: RunId) -> Result<()> {
+    pub async fn insert(&self, write: &mut Write, run: RunId) -> Result<()> {
         let insert = sqlx::query("INSERT INTO pipelines (run_id, pipeline) VALUES ($1, $2)");
         insert.bind(run).bind(pack(self)?).execute(&mut **write).await?;
         Ok(())
@@ -127,7 +127,7 @@ impl Selection {
 
 /// The event itself, then those that it stands in for. A PR's newest run is all that its gate looks at, so it has
 /// to cover every workflow that tests the commit; otherwise adding a label could turn a red gate green.
-fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<'a>> {
+pub(super) fn events<'a>(trigger: &'a Trigger, changed: Option<&'a [String]>) -> Vec<Event<'a>> {
     match trigger {
         Trigger::Push { git_ref, .. } => vec![Event::Push { git_ref, changed }],
         Trigger::Start { cause: Cause::Schedule(cron), .. } => vec![Event::Schedule(cron.as_ref())],

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use lockstep_protocol::Sha;
-use lockstep_workflow::is_within;
+use lockstep_workflow::{Reference, is_within};
 use serde::{Deserialize, Serialize};
 
 use super::Trigger;
 use super::files::Files;
-use super::pipeline::{Pipeline, Selection};
+use super::pipeline::{Pipeline, Selection, events};
 use crate::pins::Fetcher;
+use crate::policy::ACTIONS_DIRECTORY;
 
 #[derive(Serialize, Deserialize)]
 pub struct Requirements {
@@ -56,4 +57,32 @@ impl Requirements {
         }
         Ok(Self { jobs, base: selection.pipeline })
     }
+}
+
+/// The names of the followed workflows that GitHub Actions is due to start for the event, as `commit` has them. One
+/// that can't be told is due, and so is a required one that no pull request could start.
+pub async fn due_on_github(
+    fetcher: Fetcher<'_>,
+    commit: &Sha,
+    trigger: &Trigger,
+    changed: Option<&[String]>,
+) -> Result<Vec<String>> {
+    let actions = &fetcher.policy.actions;
+    if !actions.is_on() || matches!(trigger, Trigger::Start { .. }) {
+        return Ok(Vec::new());
+    }
+    let (files, events) = (Files::read_in(fetcher, ACTIONS_DIRECTORY, commit, None).await?, events(trigger, changed));
+    let is_pull = matches!(trigger, Trigger::Pull(_));
+    let name = |root: &Reference| root.path.rsplit('/').next().unwrap_or_default().to_owned();
+    let is_due = |root: &&Reference| match files.library.get(root) {
+        Ok(workflow) if is_pull && !workflow.listens_to("synchronize") => true,
+        Ok(workflow) => events.iter().any(|event| workflow.is_triggered_by(event)),
+        Err(_) => true,
+    };
+    let mut due = Vec::from_iter(files.roots.iter().filter(is_due).map(name).filter(|file| actions.follows(file)));
+    let is_absent = |file: &&str| is_pull && !files.roots.iter().any(|root| name(root).eq_ignore_ascii_case(file));
+    due.extend(actions.requirements().map(|(file, _)| file).filter(is_absent).map(str::to_owned));
+    due.sort();
+    due.dedup();
+    Ok(due)
 }

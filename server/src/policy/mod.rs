@@ -1,19 +1,22 @@
 //! What a branch's gate demands. It lives in the server's config, where no PR can change it.
 
+mod actions;
 mod pattern;
 mod period;
 mod surface;
 mod team;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use lockstep_protocol::Finding;
+use lockstep_results::Features;
 use lockstep_workflow::{Access, Permissions};
 use serde::Deserialize;
 
+pub use actions::{ACTIONS_DIRECTORY, Actions, TestJob, names_job};
 pub use pattern::{Pattern, any_matches, patterns};
 pub use period::Period;
 pub use surface::Surface;
@@ -31,6 +34,7 @@ pub struct Policy {
     pub members: Vec<Team>,
     /// Each is a job's id, perhaps after its workflow's file name and a colon.
     pub required_jobs: Vec<String>,
+    pub actions: Actions,
     pub allow_self_override: bool,
     /// The directory of the workflow files.
     pub workflows: String,
@@ -82,6 +86,7 @@ impl Default for Policy {
             gatekeepers: None,
             members: Vec::new(),
             required_jobs: Vec::new(),
+            actions: Actions::default(),
             allow_self_override: false,
             workflows: ".lockstep/workflows".to_owned(),
             protected: Vec::new(),
@@ -118,6 +123,7 @@ impl Policy {
             self.token_permissions.get("checks") < Access::Write,
             "`token_permissions` has checks = \"write\", with which a job could post the gate itself; take it out"
         );
+        self.actions.validate()?;
         self.surfaces.iter().try_for_each(Surface::validate)
     }
 
@@ -140,7 +146,12 @@ impl Policy {
             Path::new(path).ancestors().any(|part| any_matches(&rule.paths, &part.to_string_lossy()))
         };
         let rules: Vec<_> = self.protected.iter().filter(covers).collect();
-        let is_protected = !rules.is_empty() || Path::new(path).starts_with(self.workflow_directory());
+        // A required workflow may call any other, or a local action.
+        let is_of_actions =
+            [ACTIONS_DIRECTORY, ".github/actions"].iter().any(|place| Path::new(path).starts_with(place));
+        let is_protected = !rules.is_empty()
+            || Path::new(path).starts_with(self.workflow_directory())
+            || (is_of_actions && !self.actions.required.is_empty());
         is_protected.then(|| rules.iter().find_map(|rule| rule.owners.as_ref()))
     }
 
@@ -162,6 +173,25 @@ impl Policy {
     pub(crate) fn trusts(&self, git_ref: &str, default_branch: &str) -> bool {
         let branch = git_ref.strip_prefix("refs/heads/");
         branch.is_some_and(|branch| branch == default_branch || any_matches(&self.trusted_branches, branch))
+    }
+
+    pub(crate) fn abi_libraries(&self) -> Vec<String> {
+        self.surfaces.iter().flat_map(|surface| &surface.libraries).map(|pattern| pattern.as_str().to_owned()).collect()
+    }
+
+    /// The watched features that one step has, and another lacks other than by design.
+    pub fn lost_features(&self, lacking: &Features, having: &Features) -> Vec<String> {
+        let (present, all) = (lacking.all(), having.all());
+        all.difference(&present)
+            .filter(|feature| self.misses(feature, &present))
+            .map(|&feature| feature.to_owned())
+            .collect()
+    }
+
+    /// Whether it is a loss that this feature is not among those present.
+    pub(crate) fn misses(&self, feature: &str, present: &BTreeSet<&str>) -> bool {
+        self.watches_feature(feature)
+            && !self.absent_by_design.get(feature).is_some_and(|mode| present.contains(mode.as_str()))
     }
 
     pub(crate) fn watches_feature(&self, feature: &str) -> bool {

@@ -22,7 +22,7 @@ const FINE: i64 = 3 * HOUR;
 pub const HOURS_KEPT: Duration = Duration::from_hours(14 * 24);
 
 pub(super) async fn add(write: &mut Write, run: &Run, attempt: &Attempt, has_passed: bool) -> Result<()> {
-    let now = Millis::now().0;
+    let now = attempt.ended_at.unwrap_or_else(Millis::now).0;
     let upsert = sqlx::query(
         "INSERT INTO pool_totals AS t (repository_id, pool, passed, queued, longest_queue, worked, jobs, span, start)
          VALUES ($1, $2, $3, $4, $4, $5, 1, $6, $7), ($1, $2, $3, $4, $4, $5, 1, $8, $9)
@@ -41,9 +41,15 @@ impl Answer for TrendsQuery {
         let (since, until) = time_range(self.since.as_deref(), self.until.as_deref())?;
         let repositories = viewer.among(self.repository.as_deref()).await?;
         let until = until.filter(|until| *until < Millis::now()).unwrap_or_else(Millis::now).0;
-        let oldest = repositories.iter().map(|it| it.first_seen_at.0).min().filter(|oldest| *oldest < until);
+        let ids = list(repositories.iter().map(|it| it.id));
+        let imported = format!(
+            "SELECT created_at AS n FROM runs WHERE id < 0 AND repository_id + 0 IN ({ids}) ORDER BY id LIMIT 1"
+        );
+        let imported = Binds::default().numbers(&mut *viewer.service.database.read().await?, &imported).await?;
+        let oldest =
+            repositories.iter().map(|it| it.first_seen_at.0).chain(imported).min().filter(|oldest| *oldest < until);
         let since = since.map_or(oldest.unwrap_or(0).max(until - 30 * DAY), |since| since.0);
-        let (ids, length) = (list(repositories.iter().map(|it| it.id)), until - since);
+        let length = until - since;
         let (span, source) = match length {
             ..0 | MAX_LENGTH.. => {
                 return Err(HttpError::bad_parameter(

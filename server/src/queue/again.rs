@@ -27,7 +27,8 @@ pub async fn run_again(
     again: &Again,
 ) -> Result<Result<usize, String>> {
     let mut all = jobs::jobs_of(write, run.id).await?;
-    all.retain(|job| !job.is_aside());
+    let has_hosted = all.iter().any(|job| job.is_hosted() && job.conclusion != Some(JobConclusion::Success));
+    all.retain(|job| !job.is_aside() && !job.is_hosted());
     let was_stopped = |job: &Job| job.has_failed() || job.conclusion == Some(JobConclusion::Cancelled);
     let is_chosen = |job: &Job| match again {
         Again::Failed => was_stopped(job),
@@ -39,8 +40,13 @@ pub async fn run_again(
     let replaced = Vec::from_iter(all.iter().filter(|job| is_chosen(job) || follows(job) || job.is_stand_in()));
     let is_of_pull = run.about.event == lockstep_protocol::EventKind::PullRequest;
     if run.retired_at.is_some() || !all.iter().any(|job| is_chosen(job) && !job.is_stand_in()) {
-        let what =
-            if *again == Again::Failed { "No job of this run has failed" } else { "This run has no job to run again" };
+        let what = match again {
+            _ if has_hosted => {
+                "Lockstep has no job of its own to run again, and those of GitHub Actions take \"Re-run\" there"
+            }
+            Again::Failed => "No job of this run has failed",
+            _ => "This run has no job to run again",
+        };
         return Ok(Err(format!("{what}.{}", if is_of_pull { " `/lockstep refresh` starts a new one." } else { "" })));
     }
     if replaced.iter().any(|job| job.state != JobState::Ended) {
@@ -67,7 +73,7 @@ pub async fn run_again(
     Ok(Ok(replaced.len()))
 }
 
-async fn replace(write: &mut Write, job: JobId, with_copy: bool) -> Result<()> {
+pub(super) async fn replace(write: &mut Write, job: JobId, with_copy: bool) -> Result<()> {
     if with_copy {
         let copy = sqlx::query(
             "INSERT INTO jobs (run_id, workflow, job_key, name, check_name, terms, spec, state, pools)

@@ -81,12 +81,7 @@ async fn assignment(service: &Service, attempt: &Attempt) -> Result<Assignment> 
         contexts: pipeline.contexts,
         inputs,
         task: job.terms.0.task,
-        abi_libraries: policy
-            .surfaces
-            .iter()
-            .flat_map(|surface| &surface.libraries)
-            .map(|pattern| pattern.as_str().to_owned())
-            .collect(),
+        abi_libraries: policy.abi_libraries(),
         drop_directories: policy.drop_directories.clone(),
         persistent: service.config.pools.get(&attempt.pool).filter(|pool| pool.persistent).map(|_| Persistent {
             pool: attempt.pool.clone(),

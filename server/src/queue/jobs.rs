@@ -71,6 +71,25 @@ impl Job {
         self.workflow.is_empty() && self.terms.task.is_none()
     }
 
+    pub fn is_hosted(&self) -> bool {
+        self.terms.hosted.is_some()
+    }
+
+    /// It stands for a whole workflow of GitHub Actions.
+    pub fn is_hosted_workflow(&self) -> bool {
+        self.terms.hosted.as_ref().is_some_and(|hosted| hosted.ids.is_none())
+    }
+
+    /// GitHub runs it, and it is only there for the history.
+    pub fn is_onlooker(&self) -> bool {
+        self.terms.hosted.as_ref().is_some_and(|hosted| !hosted.counts)
+    }
+
+    /// The run has no answer until it ends.
+    pub fn is_awaited(&self) -> bool {
+        self.conclusion.is_none() && !self.is_aside() && !self.is_onlooker()
+    }
+
     pub fn check(&self, run: &LockedRun) -> Subject {
         Subject::Job(run.about.head_sha.clone(), self.check_name.clone())
     }
@@ -119,8 +138,8 @@ impl Job {
         .execute(&mut **write)
         .await?;
         write.wake(Topic::Progress);
-        // A probe says nothing of the commit whose run it is in.
-        if self.terms.probe.is_some() {
+        // A probe says nothing of the commit whose run it is in, and GitHub's own jobs have checks of their own.
+        if self.terms.probe.is_some() || self.is_hosted() {
             return Ok(());
         }
         outbox::touch(write, run.repository_id, &self.check(run)).await
@@ -153,6 +172,8 @@ impl Job {
     /// A running job ends when its worker has stopped it; any other ends now.
     pub(super) async fn cancel(&mut self, write: &mut Write, run: &LockedRun, reason: &str) -> Result<()> {
         match self.state {
+            // Only GitHub can stop it.
+            _ if self.is_hosted() => Ok(()),
             JobState::Held | JobState::Queued => {
                 self.end(write, run, Outcome::new(JobConclusion::Cancelled, reason.to_owned())).await
             }

@@ -102,7 +102,8 @@ pub async fn find_models(connection: &mut Connection, run: RunId, all: &[Job], t
         let had = |(_, it): &&(JobId, Published)| {
             step.environment.toolchains.get(&it.publication.name) == Some(&it.publication.tree)
         };
-        let counts = step.stage != Stage::BuildOnly && all.iter().any(|job| job.id == step.job && !job.is_aside());
+        let counts = step.stage != Stage::BuildOnly
+            && all.iter().any(|job| job.id == step.job && !job.is_aside() && !job.is_hosted());
         if !counts || publications.iter().filter(had).any(|(publisher, _)| *publisher == step.job) {
             continue;
         }

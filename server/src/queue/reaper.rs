@@ -38,7 +38,7 @@ pub async fn reap(service: Arc<Service>) {
 /// For each queued job that no worker could take as things stand, a sentence that says so.
 pub async fn unmatched(connection: &mut Connection, config: &Config, jobs: &[Job]) -> Result<BTreeMap<JobId, String>> {
     let (mut known, mut sentences) = (BTreeMap::new(), BTreeMap::new());
-    for job in jobs.iter().filter(|job| job.state == JobState::Queued) {
+    for job in jobs.iter().filter(|job| job.state == JobState::Queued && !job.is_hosted()) {
         let wants = (Vec::from_iter(job.pools.iter().map(String::as_str)), job.terms.needs());
         if !known.contains_key(&wants) {
             known.insert(wants.clone(), pools::takers(connection, &wants.0, &wants.1, &[], 1).await?.is_empty());

@@ -34,8 +34,9 @@ fn required_by_policy<'a>(pipeline: &'a Pipeline, all: &[Job]) -> Result<Vec<Mis
     let (Some(requirements), mut missing) = (&pipeline.requirements, Vec::new()) else { return Ok(Vec::new()) };
     for required in &requirements.jobs {
         let (id, place) = (required.id.as_str(), required.workflow.as_deref().unwrap_or_default());
-        let was_tried =
-            |job: &Job| required.is(&job.workflow, &job.key) && job.conclusion != Some(JobConclusion::Skipped);
+        let was_tried = |job: &Job| {
+            !job.is_hosted() && required.is(&job.workflow, &job.key) && job.conclusion != Some(JobConclusion::Skipped)
+        };
         if all.iter().any(was_tried) {
             continue;
         }

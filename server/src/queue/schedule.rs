@@ -47,7 +47,7 @@ pub async fn advance(write: &mut Write, config: &Config, run: &LockedRun) -> Res
         }
         let Schedule { jobs, turns, .. } = schedule;
         turns.finish(write, &jobs).await?;
-        if run.conclusion.is_none() && jobs.iter().all(|job| job.conclusion.is_some() || job.is_aside()) {
+        if run.conclusion.is_none() && !jobs.iter().any(Job::is_awaited) {
             triage::check_shards(write, run, &jobs).await?;
             required::add_missing(write, run, &pipeline, &jobs).await?;
         }
@@ -171,10 +171,11 @@ impl Schedule<'_> {
             let Some((decision, _)) = excuses.of_job(job) else { continue };
             let reason =
                 format!("It was not run to its end: {} {}.", decision.actor, gate::describe_decision(decision));
-            has_ended_one |= job.state == JobState::Queued;
-            match job.state {
-                JobState::Queued => job.end(self.write, self.run, Outcome::new(JobConclusion::Waived, reason)).await?,
-                _ => job.cancel(self.write, self.run, &reason).await?,
+            let can_end = job.state == JobState::Queued || job.is_hosted();
+            has_ended_one |= can_end;
+            match can_end {
+                true => job.end(self.write, self.run, Outcome::new(JobConclusion::Waived, reason)).await?,
+                false => job.cancel(self.write, self.run, &reason).await?,
             }
         }
         Ok(has_ended_one)

@@ -29,6 +29,8 @@ pub struct Terms {
     pub pool: Option<String>,
     /// What it tries for a bisection.
     pub probe: Option<Probe>,
+    /// GitHub Actions runs it.
+    pub hosted: Option<super::Hosted>,
 }
 
 fn feature(label: &str) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::{Checkup, EVENTS, PERMISSIONS, repositories, webhook_url};
+use super::{ACTIONS_EVENTS, ACTIONS_PERMISSION, Checkup, EVENTS, PERMISSIONS, repositories, webhook_url};
 use crate::access::callback_url;
 use crate::github::{App, Github, GithubError, Grants};
 use crate::{Config, GithubConfig};
@@ -13,7 +13,7 @@ pub async fn examine(config: &Config, public_url: &str, checkup: &mut Checkup) {
     checkup.note("credentials", Ok(format!("GitHub knows them as the App {:?}", app.name)));
     checkup.note("login", try_login(&github, &app, settings, public_url).await);
     let remedy = "add that under \"Permissions & events\" in the App's settings";
-    let granted = match lacking(&app.grants) {
+    let granted = match lacking(config, &app.grants) {
         Some(lacking) => Err(anyhow!("the App lacks {lacking}; {remedy}")),
         None => Ok("the App has every permission and event that it needs"),
     };
@@ -49,10 +49,15 @@ async fn try_login(github: &Github, app: &App, settings: &GithubConfig, public_u
     Ok(format!("GitHub accepts the client secret. It doesn't say whether {callback} is a callback URL"))
 }
 
-pub fn lacking(grants: &Grants) -> Option<String> {
+pub fn lacking(config: &Config, grants: &Grants) -> Option<String> {
+    let follows = config.policy.iter().any(|policy| policy.actions.is_on());
     let has = |name: &str, access: &str| grants.permissions.get(name).is_some_and(|it| it == access || it != "read");
-    let permissions = PERMISSIONS.iter().filter(|(name, access)| !has(name, access));
-    let events = EVENTS.iter().filter(|event| !grants.events.iter().any(|it| it == *event));
+    let permissions =
+        PERMISSIONS.iter().chain(follows.then_some(&ACTIONS_PERMISSION)).filter(|(name, access)| !has(name, access));
+    let events = EVENTS
+        .iter()
+        .chain(ACTIONS_EVENTS.iter().filter(|_| follows))
+        .filter(|event| !grants.events.iter().any(|it| it == *event));
     let permissions = permissions.map(|(name, access)| format!("the permission {name}: {access}"));
     let all: Vec<_> = permissions.chain(events.map(|event| format!("the event {event}"))).collect();
     (!all.is_empty()).then(|| all.join(", "))

@@ -34,6 +34,10 @@ const EVENTS: [&str; 10] = [
     "team",
 ];
 
+/// What it needs besides, where a policy follows GitHub Actions.
+const ACTIONS_PERMISSION: (&str, &str) = ("actions", "read");
+const ACTIONS_EVENTS: [&str; 2] = ["workflow_job", "workflow_run"];
+
 fn webhook_url(public_url: &str) -> String {
     format!("{public_url}/webhooks/github")
 }

@@ -25,7 +25,7 @@ pub async fn examine(config: &Config, github: &Github, app: &App, checkup: &mut 
         covered.retain(|repository| policies(config, repository).next().is_some());
         // Anyone can install a public App, and what they agree to is of no concern.
         if !covered.is_empty() {
-            checkup.note(subject, judge(installation, app, &covered));
+            checkup.note(subject, judge(config, installation, app, &covered));
             Site { config, github, installation: installation.id }.examine(&covered, checkup).await;
         }
         installed.extend(covered);
@@ -41,9 +41,9 @@ fn policies<'a>(config: &'a Config, repository: &'a Repository) -> impl Iterator
     config.policy.iter().filter(|policy| policy.covers(&repository.full_name))
 }
 
-fn judge(installation: &Installation, app: &App, covered: &[Repository]) -> Result<String> {
+fn judge(config: &Config, installation: &Installation, app: &App, covered: &[Repository]) -> Result<String> {
     // While the App itself lacks something, there is nothing to accept.
-    if let (Some(lacking), None) = (lacking(&installation.grants), lacking(&app.grants)) {
+    if let (Some(lacking), None) = (lacking(config, &installation.grants), lacking(config, &app.grants)) {
         bail!("it has not accepted {lacking}; an owner can, at {}", installation.html_url);
     }
     Ok(format!("it covers {}", Vec::from_iter(covered.iter().map(|it| it.full_name.as_str())).join(", ")))

@@ -47,10 +47,12 @@ async fn collect_once(service: &Service) -> Result<()> {
 async fn horizon(service: &Service, repository: RepositoryId) -> Result<Millis> {
     let now = Millis::now();
     let select = sqlx::query_scalar(
-        "SELECT MIN(started_at) FROM attempts JOIN runs ON runs.id = run_id
-         WHERE expires_at IS NOT NULL AND repository_id = $1",
+        "SELECT MIN(started_at) FROM (
+             SELECT started_at FROM attempts JOIN runs ON runs.id = run_id WHERE expires_at IS NOT NULL AND repository_id = $1
+             UNION ALL SELECT started_at FROM passes WHERE repository_id = $1 AND expires_at > $2) AS under_way",
     );
-    let oldest: Option<Millis> = select.bind(repository).fetch_one(&mut *service.database.read().await?).await?;
+    let oldest: Option<Millis> =
+        select.bind(repository).bind(now).fetch_one(&mut *service.database.read().await?).await?;
     Ok(oldest.filter(|oldest| *oldest < now).unwrap_or(now))
 }
 
@@ -70,9 +72,11 @@ impl Collection<'_> {
         let delete = sqlx::query(
             "DELETE FROM trees WHERE repository_id = $1 AND stored_at < $2
              AND NOT EXISTS (SELECT 1 FROM publications WHERE tree = trees.digest AND expired_at IS NULL)
-             AND NOT EXISTS (SELECT 1 FROM caches WHERE tree = trees.digest)",
+             AND NOT EXISTS (SELECT 1 FROM caches WHERE tree = trees.digest)
+               AND NOT EXISTS (SELECT 1 FROM records WHERE tree = trees.digest AND created_at > $3)",
         );
-        delete.bind(self.repository).bind(self.horizon).execute(&mut *write).await?;
+        let lately = Millis::now().minus(self.service.config.retention.pull);
+        delete.bind(self.repository).bind(self.horizon).bind(lately).execute(&mut *write).await?;
         let select = sqlx::query_as("SELECT digest, object FROM trees WHERE repository_id = $1").bind(self.repository);
         let trees: Vec<(String, Vec<u8>)> = select.fetch_all(&mut *write).await?;
         write.commit().await?;

@@ -23,10 +23,10 @@ pub use location::{StoreConfig, pair_with_store, try_store};
 pub use publications::{publications_of, publish};
 pub use retention::Retention;
 
-use crate::Service;
 use crate::access::Viewer;
-use crate::http::{HttpError, HttpResult, Path, Routes, Shared};
+use crate::http::{HttpError, HttpResult, Path, Routes, Shared, bearer_token};
 use crate::queue::Leased;
+use crate::{Service, hosted};
 
 pub fn routes() -> Routes {
     let reading = Routes::new()
@@ -41,7 +41,7 @@ pub fn routes() -> Routes {
     Routes::new().nest("/lease", reading.clone().merge(writing)).nest("/repositories/{repository}", reading)
 }
 
-/// The repository whose trees a request may read: its lease's, or one that its viewer may see.
+/// The repository whose trees a request may read: its job's, or one that its viewer may see.
 struct Readable(RepositoryId);
 
 #[derive(Deserialize)]
@@ -56,9 +56,23 @@ impl FromRequestParts<Arc<Service>> for Readable {
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> HttpResult<Self> {
         let Path(address) = Path::<Address>::from_request_parts(parts, service).await?;
         let Some(id) = address.repository else {
-            return Ok(Self(Leased::from_request_parts(parts, service).await?.0.repository_id));
+            return Ok(Self(Writable::from_request_parts(parts, service).await?.0));
         };
         Ok(Self(Viewer::from_request_parts(parts, service).await?.repository(id).await?.id))
+    }
+}
+
+/// The repository of a job: one of ours by its lease, or one on GitHub's runners by its pass.
+struct Writable(RepositoryId);
+
+impl FromRequestParts<Arc<Service>> for Writable {
+    type Rejection = HttpError;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> HttpResult<Self> {
+        Ok(Self(match bearer_token(&parts.headers)? {
+            token if hosted::is_pass(token) => hosted::holder_of(service, token).await?.repository_id,
+            _ => Leased::from_request_parts(parts, service).await?.0.repository_id,
+        }))
     }
 }
 
@@ -70,16 +84,15 @@ fn gone(what: &str) -> HttpError {
     HttpError::not_found(format!("{what} has expired, or was damaged on the server's disk; build it again"))
 }
 
-async fn missing(State(service): Shared, Leased(caller): Leased, body: Bytes) -> HttpResult<Bytes> {
+async fn missing(State(service): Shared, Writable(repository): Writable, body: Bytes) -> HttpResult<Bytes> {
     let mut digests = decode_digests(&body).map_err(refusal)?;
-    let found = index::locate(&service, caller.repository_id, &digests).await?;
+    let found = index::locate(&service, repository, &digests).await?;
     // A condemned chunk may go at any time, unless it is sent again.
     digests.retain(|digest| found.get(digest).is_none_or(|chunk| chunk.condemned_at.is_some()));
     Ok(encode_digests(&digests))
 }
 
-async fn put_pack(State(service): Shared, Leased(caller): Leased, pack: Bytes) -> HttpResult<()> {
-    let repository = caller.repository_id;
+async fn put_pack(State(service): Shared, Writable(repository): Writable, pack: Bytes) -> HttpResult<()> {
     let chunks = service.depot.put_pack(&repository.to_string(), pack).await.map_err(refusal)?;
     Ok(index::add(&service, repository, chunks).await?)
 }
@@ -128,8 +141,7 @@ async fn places(service: &Service, repository: RepositoryId, body: &[u8]) -> Htt
 }
 
 /// A tree is accepted only when all of its content is here, so whatever has a manifest can be fetched whole.
-async fn put_manifest(State(service): Shared, Leased(caller): Leased, manifest: Bytes) -> HttpResult<()> {
-    let repository = caller.repository_id;
+async fn put_manifest(State(service): Shared, Writable(repository): Writable, manifest: Bytes) -> HttpResult<()> {
     let (tree, chunks) = chunks_of(manifest.clone()).await?.map_err(refusal)?;
     let absent = index::count_absent(&service, repository, &chunks).await?;
     if absent > 0 {

@@ -83,10 +83,7 @@ fn with_build_stage(case: &Case, lost: &mut Lost) {
         let unbuilt = case.failures().filter(|test| test.lacks_binary()).flat_map(|test| build.results(&test.name));
         let wanted: BTreeSet<_> = unbuilt.flat_map(TestResult::missing_features).collect();
         let own = build.all_features();
-        let counts = |feature: &&str| {
-            (case.policy.watches_feature(feature) && !is_absent_by_design(case, feature, &own))
-                || wanted.contains(feature)
-        };
+        let counts = |feature: &&str| case.policy.misses(feature, &own) || wanted.contains(feature);
         for feature in step.all_features().difference(&own).copied().filter(counts) {
             let message = format!(
                 "The run stage of {} has it and the build stage did not, so the tests that need it were never built.",
@@ -122,7 +119,7 @@ fn with_baseline(case: &Case, history: &History, lost: &mut Lost) {
         if let Some(taken) = trunks(FindingKind::FeatureLost, feature) {
             // The tests that it silences were accepted with it.
             lost.features.entry(feature.to_owned()).or_insert_with(|| taken.fingerprint.clone());
-        } else if !is_absent_by_design(case, feature, &own) {
+        } else if case.policy.misses(feature, &own) {
             let message = format!(
                 "The {} stage of {} had it at {commit}, and lacks it now, in the job {job}.",
                 step.stage, step.suite
@@ -141,10 +138,6 @@ fn with_baseline(case: &Case, history: &History, lost: &mut Lost) {
             ..finding(FindingKind::FeatureGained, feature, &[&step.suite], message)
         });
     }
-}
-
-fn is_absent_by_design(case: &Case, feature: &str, present: &BTreeSet<&str>) -> bool {
-    case.policy.absent_by_design.get(feature).is_some_and(|mode| present.contains(mode.as_str()))
 }
 
 /// The copies that the probe of the step which lacks a feature may have found, and how that step differs from one

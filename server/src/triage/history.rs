@@ -249,7 +249,8 @@ impl Lessons {
                 rows(batch.len(), 5, 3)
             );
             let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(run.repository_id).bind(configuration(step));
-            insert = insert.bind(id).bind(run.id).bind(Millis::now());
+            insert =
+                insert.bind(id).bind(run.id).bind(if run.id.is_imported() { run.created_at } else { Millis::now() });
             for (test, signature, flaky) in batch {
                 insert = insert.bind(key(test)).bind(signature).bind(Flag::from(*flaky));
             }

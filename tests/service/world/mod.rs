@@ -8,6 +8,7 @@ mod by_hand;
 pub mod chromium;
 mod people;
 mod process;
+pub mod runner;
 pub mod samples;
 mod settings;
 

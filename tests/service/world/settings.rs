@@ -23,7 +23,7 @@ pub fn usual_settings(github: &FakeGithub, directory: &Path) -> toml::Table {
         "listen = '127.0.0.1:0'\ndata = {data:?}\npools = {{ {pools} }}
          github = {{ api_url = {api:?}, app_id = {id}, private_key_file = {key:?}, webhook_secret = {secret:?}, {login} }}
          policy = [{{ repository = 'example/*', gatekeepers = 'example/gatekeepers' }}]
-         timing = {{ write_interval = '0s', landing = '10ms', first_retry = '10ms', last_retry = '100ms' }}"
+         timing = {{ write_interval = '0s', landing = '10ms', gather = '0s', first_retry = '10ms', last_retry = '100ms' }}"
     );
     text.parse().unwrap()
 }

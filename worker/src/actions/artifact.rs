@@ -40,7 +40,7 @@ pub async fn upload(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
             let progress = &Progress::default();
             let pick = move |path: &Path, is_directory| selection.pick(path, is_directory);
             let upload = lockstep_store::upload(root, pick, &job.lease.store, progress);
-            Some(with_progress(&job.log, &format!("Uploaded {name}"), progress, upload).await?)
+            Some(with_progress(|line| job.log.say(line), &format!("Uploaded {name}"), progress, upload).await?)
         }
     };
     match (transfer.filter(|transfer| transfer.files > 0), if_empty.as_str()) {
@@ -74,7 +74,7 @@ pub async fn download(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
             job.space.create_directory(&directory).map_err(|error| StepError::of_file("create", &directory, error))?;
         let progress = &Progress::default();
         let download = lockstep_store::download(artifact.tree, into, job.space.account, &job.lease.store, progress);
-        with_progress(&job.log, &format!("Downloaded {name}"), progress, download).await?;
+        with_progress(|line| job.log.say(line), &format!("Downloaded {name}"), progress, download).await?;
     }
     job.step.outputs.insert("download-path".to_owned(), directory.display().to_string());
     Ok(())

@@ -37,7 +37,7 @@ pub async fn restore(job: &mut Job<'_>, inputs: &Inputs) -> StepResult<bool> {
             let (root, progress) = (job.space.root(), &Progress::default());
             let into = job.space.open_directory(root).map_err(|error| StepError::of_file("open", root, error))?;
             let download = lockstep_store::download(entry.tree, into, job.space.account, &job.lease.store, progress);
-            with_progress(&job.log, &format!("Restored {}", entry.key), progress, download).await?;
+            with_progress(|line| job.log.say(line), &format!("Restored {}", entry.key), progress, download).await?;
         }
         Ok(found)
     };
@@ -63,7 +63,11 @@ pub async fn save(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
     let directory = job.space.open_directory(root).map_err(|error| StepError::of_file("open", root, error))?;
     let pick = move |path: &Path, is_directory| selection.pick(path, is_directory);
     let upload = lockstep_store::upload(directory, pick, &job.lease.store, progress);
-    match forgive(job, "saved", with_progress(&job.log, &format!("Saved {key}"), progress, upload).await) {
+    match forgive(
+        job,
+        "saved",
+        with_progress(|line| job.log.say(line), &format!("Saved {key}"), progress, upload).await,
+    ) {
         Some(transfer) if transfer.files > 0 => {
             job.report.caches.push(CacheEntry { paths, key: key.to_owned(), tree: transfer.tree })
         }

@@ -7,12 +7,22 @@ use std::path::Path;
 use anyhow::Context;
 use globset::{GlobBuilder, GlobSet};
 use lockstep_abi::{Library, is_elf};
-use lockstep_protocol::{Libraries, library_spellings};
+use lockstep_protocol::{Libraries, ToolchainModel, library_spellings};
 
 use crate::job::{StepError, StepResult};
+use crate::probe::library_files;
 
-/// `root` is an installed toolchain. Links are not followed: each leads to a file that is read under its own name.
-pub fn read(root: &Path, patterns: &[String]) -> StepResult<Libraries> {
+/// `root` is an installed toolchain, and `directories` are those of its libraries.
+pub fn model_of(root: &Path, directories: &[String], patterns: &[String]) -> StepResult<ToolchainModel> {
+    // A directory that is a link might lead anywhere on the host.
+    let inside = |directory: &String| root.join(directory).canonicalize().ok().filter(|real| real.starts_with(root));
+    let files = directories.iter().filter_map(inside).flat_map(|directory| library_files(&directory));
+    let library_names = files.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())).collect();
+    Ok(ToolchainModel { watched: read(root, patterns)?, library_names })
+}
+
+/// Links are not followed: each leads to a file that is read under its own name.
+fn read(root: &Path, patterns: &[String]) -> StepResult<Libraries> {
     let globs =
         patterns.iter().map(|pattern| GlobBuilder::new(pattern).literal_separator(true).case_insensitive(true).build());
     let watched = globs

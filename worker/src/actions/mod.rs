@@ -9,7 +9,7 @@ mod layout;
 mod libraries;
 mod rehearsal;
 mod selection;
-mod test;
+pub mod test;
 mod toolchain;
 
 use std::time::Duration;
@@ -21,9 +21,11 @@ use lockstep_workflow::BuiltIn;
 use tokio::time::Instant;
 
 pub use headers::compile_headers;
-pub use toolchain::second_paths;
+pub use layout::layout;
+pub use libraries::model_of;
+pub use toolchain::{name as toolchain_name, second_paths};
 
-use crate::job::{Job, Log, StepError, StepResult, Variables, fail};
+use crate::job::{Job, StepError, StepResult, Variables, fail};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// The inputs that the server keeps as they are, since later jobs go by them.
@@ -55,14 +57,14 @@ pub async fn run(job: &mut Job<'_>, action: BuiltIn, inputs: Variables) -> StepR
 }
 
 /// A step's `with:`. An empty input counts as not given, as an expression with no value makes it.
-struct Inputs(Variables);
+pub struct Inputs(pub Variables);
 
 impl Inputs {
-    fn get(&self, name: &str) -> Option<&str> {
+    pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
-    fn required(&self, name: &str) -> StepResult<&str> {
+    pub fn required(&self, name: &str) -> StepResult<&str> {
         self.get(name).ok_or_else(|| StepError::Failed(format!("the input `{name}` is empty")))
     }
 
@@ -150,7 +152,12 @@ impl Job<'_> {
 }
 
 /// Runs a transfer, and tells the log how far it is and what it took.
-async fn with_progress<Work>(log: &Log, done: &str, progress: &Progress, work: Work) -> StepResult<Transfer>
+pub async fn with_progress<Work>(
+    say: impl Fn(&str),
+    done: &str,
+    progress: &Progress,
+    work: Work,
+) -> StepResult<Transfer>
 where
     Work: Future<Output = Result<Transfer, lockstep_store::Error>>,
 {
@@ -158,13 +165,13 @@ where
     let mut work = std::pin::pin!(work);
     loop {
         let Ok(ended) = tokio::time::timeout(PROGRESS_INTERVAL, &mut work).await else {
-            log.say(&format!("  {} of {} so far", ByteSize(progress.done()), ByteSize(progress.total())));
+            say(&format!("  {} of {} so far", ByteSize(progress.done()), ByteSize(progress.total())));
             continue;
         };
         let transfer = ended?;
         let (size, moved, seconds) =
             (ByteSize(transfer.bytes), ByteSize(transfer.moved_bytes), started.elapsed().as_secs_f64());
-        log.say(&format!("{done}: {} files, {size}; moved {moved} in {seconds:.2} s", transfer.files));
+        say(&format!("{done}: {} files, {size}; moved {moved} in {seconds:.2} s", transfer.files));
         return Ok(transfer);
     }
 }

@@ -2,7 +2,6 @@
 //! later jobs is worked out as ever.
 
 use lockstep_protocol::{Content, Layout, Publication};
-use lockstep_store::Digest;
 use lockstep_workflow::{BuiltIn, unknown};
 
 use super::{Inputs, Kind, cache, checkout, layout, test, toolchain};
@@ -55,7 +54,7 @@ fn name(inputs: &Inputs) -> StepResult<&str> {
 fn publish(job: &mut Job<'_>, name: &str, content: Content) {
     job.report.publications.push(Publication {
         name: name.to_owned(),
-        tree: Digest::of(&[]),
+        tree: lockstep_store::Digest::of(&[]),
         files: 0,
         bytes: 0,
         content,
@@ -66,5 +65,5 @@ fn install(job: &mut Job<'_>, name: &str, layout: Layout) {
     let root = job.space.toolchain(name).1.display().to_string();
     job.step.outputs.insert("path".to_owned(), root.clone());
     job.environment.toolchains.shift_remove(name);
-    job.environment.toolchains.insert(name.to_owned(), Toolchain { root, tree: Digest::of(&[]), layout });
+    job.environment.toolchains.insert(name.to_owned(), Toolchain { root, tree: None, layout });
 }

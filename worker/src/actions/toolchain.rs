@@ -4,14 +4,14 @@
 use std::path::Path;
 
 use anyhow::Context;
-use lockstep_protocol::{Assignment, Content, DEFAULT_TOOLCHAIN, Layout, Publication, ToolchainModel};
+use lockstep_protocol::{Assignment, Content, DEFAULT_TOOLCHAIN, Layout, Publication};
 use lockstep_store::{Digest, Progress};
 use lockstep_workflow::BuiltIn;
 
 use super::layout::layout;
 use super::{Inputs, Kind, fail, libraries, with_progress};
 use crate::job::{Job, StepError, StepResult, Toolchain, remove_tree};
-use crate::probe::{Question, library_files};
+use crate::probe::Question;
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -23,21 +23,13 @@ pub async fn publish(job: &mut Job<'_>, inputs: &Inputs) -> StepResult {
 
     let (namespace, progress) = (job.assignment.repository.to_string(), &Progress::default());
     let publish = job.machine.common.cache.publish(&namespace, root, &job.lease.store, progress);
-    let transfer = with_progress(&job.log, &format!("Published {name}"), progress, publish).await?;
+    let transfer = with_progress(|line| job.log.say(line), &format!("Published {name}"), progress, publish).await?;
     put_in_place(job, name, transfer.tree, layout.clone()).await?;
 
     // From the installed copy, which the job can't change, so these are the libraries that later jobs will get.
     let (installed, patterns, directories) =
         (job.space.toolchain(name).0, job.assignment.abi_libraries.clone(), layout.lib.clone());
-    let read = tokio::task::spawn_blocking(move || {
-        // A directory that is a link might lead anywhere on the host.
-        let inside = |directory: &String| {
-            installed.join(directory).canonicalize().ok().filter(|real| real.starts_with(&installed))
-        };
-        let files = directories.iter().filter_map(inside).flat_map(|directory| library_files(&directory));
-        let library_names = files.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())).collect();
-        libraries::read(&installed, &patterns).map(|watched| ToolchainModel { watched, library_names })
-    });
+    let read = tokio::task::spawn_blocking(move || libraries::model_of(&installed, &directories, &patterns));
     job.report.models.insert(name.to_owned(), read.await.context("reading the libraries crashed")??);
     job.add_publication(name, &transfer, Content::Toolchain(layout));
     Ok(())
@@ -92,7 +84,7 @@ async fn put_in_place(job: &mut Job<'_>, name: &str, tree: Digest, layout: Layou
     let (namespace, progress) = (job.assignment.repository.to_string(), &Progress::default());
     let install = job.machine.common.cache.install(&namespace, tree, &host, &job.lease.store, progress);
     let root = inside.display().to_string();
-    with_progress(&job.log, &format!("Installed {name} at {root}"), progress, install).await?;
+    with_progress(|line| job.log.say(line), &format!("Installed {name} at {root}"), progress, install).await?;
     job.machine.common.note_toolchain(tree).await;
     if let Some(at) = &layout.at {
         show_at(job, &job.space.resolve(at), &inside).await?;
@@ -100,7 +92,7 @@ async fn put_in_place(job: &mut Job<'_>, name: &str, tree: Digest, layout: Layou
 
     let programs = layout.programs.iter().map(|program| inside.join(program)).collect::<Vec<_>>();
     job.step.outputs.extend([("path".to_owned(), root.clone()), ("digest".to_owned(), tree.to_string())]);
-    job.environment.toolchains.insert(name.to_owned(), Toolchain { root, tree, layout });
+    job.environment.toolchains.insert(name.to_owned(), Toolchain { root, tree: Some(tree), layout });
     let variables = job.environment.for_step(&Default::default());
     let now = job.environment.record(&variables);
     job.log.say(&format!("PATH={}\nLD_LIBRARY_PATH={}", now.path, now.ld_library_path));
@@ -132,7 +124,7 @@ async fn show_at(job: &mut Job<'_>, path: &Path, root: &Path) -> StepResult {
     })
 }
 
-pub(super) fn name(inputs: &Inputs) -> StepResult<&str> {
+pub fn name(inputs: &Inputs) -> StepResult<&str> {
     let name = inputs.get("name").unwrap_or(DEFAULT_TOOLCHAIN);
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c)) && !name.starts_with('.');
     if !is_plain || name.len() > MAX_NAME_BYTES {

@@ -17,7 +17,8 @@ pub const LISTS: [&str; 2] = [PATH, LIBRARY_PATH];
 pub struct Toolchain {
     /// As the job sees it.
     pub root: String,
-    pub tree: Digest,
+    /// There is none for one that no server has stored.
+    pub tree: Option<Digest>,
     pub layout: Layout,
 }
 
@@ -57,7 +58,7 @@ impl Toolchain {
         own.chain([("LOCKSTEP_TOOLCHAIN".to_owned(), self.root.clone())]).collect()
     }
 
-    fn directories(&self, list: &str) -> impl Iterator<Item = String> {
+    pub(crate) fn directories(&self, list: &str) -> impl DoubleEndedIterator<Item = String> {
         let directories = if list == PATH { &self.layout.bin } else { &self.layout.lib };
         directories.iter().map(|directory| format!("{}/{directory}", self.root).trim_end_matches("/.").to_owned())
     }
@@ -114,7 +115,11 @@ impl Environment {
         StepEnvironment {
             path: variables.get(PATH).cloned().unwrap_or_default(),
             ld_library_path: variables.get(LIBRARY_PATH).cloned().unwrap_or_default(),
-            toolchains: self.toolchains.iter().map(|(name, toolchain)| (name.clone(), toolchain.tree)).collect(),
+            toolchains: self
+                .toolchains
+                .iter()
+                .filter_map(|(name, toolchain)| Some((name.clone(), toolchain.tree?)))
+                .collect(),
         }
     }
 }
@@ -128,7 +133,7 @@ mod tests {
 
     fn toolchain(name: &str) -> (String, Toolchain) {
         let layout = Layout { bin: vec!["bin".into()], lib: vec!["lib".into(), "lib64".into()], ..Layout::default() };
-        (name.to_owned(), Toolchain { root: format!("/t/{name}"), tree: Digest::of(name.as_bytes()), layout })
+        (name.to_owned(), Toolchain { root: format!("/t/{name}"), tree: None, layout })
     }
 
     const LIST: &str = "(/a|/b|/c|/t/old/lib|/t/old/bin|)(:(/a|/b|/c|/t/new/lib|)){0,3}";

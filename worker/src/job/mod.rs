@@ -28,7 +28,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use environment::Toolchain;
+pub use environment::{Environment, Toolchain};
 pub use error::{StepError, StepResult, fail};
 pub use log::Log;
 pub use script::Script;

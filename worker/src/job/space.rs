@@ -102,6 +102,28 @@ impl Space {
         create().with_context(|| format!("cannot create the job's directory {}", directory.display()))
     }
 
+    /// For a step on a runner that is not ours, which may reach whatever this process may.
+    pub fn of_this_process(scratch: &Path) -> io::Result<Self> {
+        let (workspace, scratch) = (std::env::current_dir()?, scratch.canonicalize()?);
+        let everything = || Place::new(true, "/".into(), "");
+        let open = || Dir::open_ambient_dir("/", cap_std::ambient_authority()).map(|root| (everything(), root));
+        Ok(Self {
+            home: std::env::home_dir().unwrap_or_else(|| workspace.clone()),
+            workspace,
+            temp: scratch.clone(),
+            tools: scratch.clone(),
+            control: scratch,
+            persistent: None,
+            binds: Vec::new(),
+            account: None,
+            is_bare: true,
+            writable: [open()?, open()?],
+            toolchains: everything(),
+            mirrors: [everything(), everything()],
+            node: None,
+        })
+    }
+
     /// Gives it all to a container's user, before any step has run.
     pub fn hand_over(&mut self, account: Option<Owner>) -> io::Result<()> {
         self.account = account;

@@ -14,7 +14,8 @@ use lockstep_abi::Headers;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use libraries::library_files;
+pub use libraries::{library_files, resolve};
+pub use programs::obstacles;
 
 use crate::job::{Job, StepError, StepResult, Toolchain};
 use crate::sandbox::{Exit, INTERNAL_ARGUMENT, Process};

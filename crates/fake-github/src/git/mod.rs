@@ -130,9 +130,21 @@ impl Git {
 
     /// Makes the commit that squashes `head` onto `base`.
     pub async fn squash(&self, base: &str, head: &str, by: &Signature, message: &str) -> Result<String> {
+        self.join(base, head, &format!("parent {base}"), by, message).await
+    }
+
+    pub async fn merge(&self, base: &str, head: &str, by: &Signature) -> Result<String> {
+        self.join(base, head, &format!("parent {base}\nparent {head}"), by, &format!("Merge {head} into {base}")).await
+    }
+
+    pub async fn parents(&self, commit: &str) -> Result<Vec<String>> {
+        Ok(self.run(&["rev-parse", &format!("{commit}^@")]).await?.lines().map(str::to_owned).collect())
+    }
+
+    async fn join(&self, base: &str, head: &str, parents: &str, by: &Signature, message: &str) -> Result<String> {
         let merged = self.run(&["merge-tree", "--write-tree", "--name-only", base, head]).await;
         let tree = merged.context("the pull request cannot be merged")?;
-        let commit = format!("tree {tree}\nparent {base}\nauthor {0}\ncommitter {0}\n\n{message}\n", by.line());
+        let commit = format!("tree {tree}\n{parents}\nauthor {0}\ncommitter {0}\n\n{message}\n", by.line());
         self.run_with_input(&["hash-object", "-w", "-t", "commit", "--stdin"], commit.into()).await
     }
 

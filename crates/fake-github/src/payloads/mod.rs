@@ -3,6 +3,7 @@
 //! Counts, flags and links that the stand-in doesn't model are zero, false or lead nowhere.
 
 mod accounts;
+mod actions;
 mod profiles;
 mod pulls;
 mod repositories;

@@ -1,6 +1,7 @@
 //! The REST API, and what every call to it passes through.
 
 mod access;
+mod actions;
 mod app;
 mod branches;
 mod checks;
@@ -12,6 +13,7 @@ mod teams;
 mod tokens;
 mod user;
 
+pub(crate) use actions::blob;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
@@ -50,6 +52,13 @@ pub(crate) fn routes() -> Router {
         .route("/repos/{owner}/{repo}/branches", get(branches::list))
         .route("/repos/{owner}/{repo}/branches/{branch}", get(branches::get))
         .route("/repos/{owner}/{repo}/rules/branches/{branch}", get(branches::rules))
+        .route("/repos/{owner}/{repo}/actions/runs", get(actions::runs))
+        .route("/repos/{owner}/{repo}/actions/runs/{id}", get(actions::run))
+        .route("/repos/{owner}/{repo}/actions/runs/{id}/jobs", get(actions::jobs))
+        .route("/repos/{owner}/{repo}/actions/runs/{id}/artifacts", get(actions::artifacts))
+        .route("/repos/{owner}/{repo}/actions/jobs/{id}/logs", get(actions::download))
+        .route("/repos/{owner}/{repo}/actions/artifacts/{id}/zip", get(actions::download))
+        .route("/repos/{owner}/{repo}/git/commits/{sha}", get(actions::commit))
         .route("/installation/token", delete(tokens::revoke))
         .route_layer(middleware::from_fn(access::as_installation))
         .route("/app/installations/{id}/access_tokens", post(tokens::create))

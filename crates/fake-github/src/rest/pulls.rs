@@ -28,6 +28,8 @@ pub(super) async fn get(Extension(caller): Extension<Caller>, path: PullPath) ->
 #[derive(Deserialize)]
 pub(super) struct Selection {
     since: Option<Timestamp>,
+    state: Option<String>,
+    head: Option<String>,
 }
 
 pub(super) async fn comments(
@@ -60,16 +62,21 @@ pub(super) async fn comment(
     Ok((StatusCode::CREATED, Json(pull.comment_json(&comment))))
 }
 
-/// The open ones, newest first.
+/// Newest first.
 pub(super) async fn list(
     Extension(caller): Extension<Caller>,
     Path((owner, name)): Path<(String, String)>,
+    Query(wanted): Query<Selection>,
     Query(paging): Query<Paging>,
     uri: Uri,
 ) -> Result<impl IntoResponse, Refusal> {
     let all = caller.repository(&owner, &name, "pull_requests", Access::Read)?.pulls();
-    let open = Vec::from_iter(all.into_iter().rev().filter(Pull::is_open));
-    let (page, links) = paging.cut(&caller.github, &uri, &open);
+    let is_wanted = |pull: &Pull| {
+        (pull.is_open() || wanted.state.as_deref() == Some("all"))
+            && wanted.head.iter().all(|head| pull.json()["head"]["label"] == **head)
+    };
+    let found = Vec::from_iter(all.into_iter().rev().filter(is_wanted));
+    let (page, links) = paging.cut(&caller.github, &uri, &found);
     Ok((links, Json(page.iter().map(Pull::json).collect::<Value>())))
 }
 

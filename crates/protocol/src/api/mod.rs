@@ -4,6 +4,7 @@
 mod bisect;
 mod branches;
 mod gatekeeping;
+mod imports;
 mod logs;
 mod pools;
 mod search;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::bisect::*;
 pub use self::branches::*;
 pub use self::gatekeeping::*;
+pub use self::imports::*;
 pub use self::logs::*;
 pub use self::pools::*;
 pub use self::search::*;
@@ -111,6 +113,10 @@ questions! {
     get "/workflows" WorkflowsQuery => Workflows;
     /// Start a workflow. It takes the scope `dispatch`
     post "/dispatches" Dispatch => Dispatched;
+    /// Find past runs of GitHub Actions, a part at a time, for the server to read. It takes the scope `dispatch`
+    post "/imports" Import => Listed;
+    /// How much of them the server has yet to read
+    get "/imports" ImportQuery => ImportProgress;
     /// Start to bisect a test over stored toolchains. It takes the scope `dispatch`
     post "/bisections" Bisect => Bisection;
     /// How far a bisection has come

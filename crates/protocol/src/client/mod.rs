@@ -1,5 +1,6 @@
 //! The one client of the server's API.
 
+mod hosted;
 mod lease;
 mod store;
 
@@ -10,6 +11,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use hosted::Visit;
 pub use lease::Lease;
 pub use store::Store;
 

@@ -65,7 +65,7 @@ fn visit_lines(bytes: &[u8], is_cut: bool, visit: &mut impl FnMut(Line) -> io::R
 }
 
 /// Goes by the shape of `2025-03-04T05:06:07`: parsing each line's date would take most of the scan's time.
-fn without_timestamp(line: &str) -> &str {
+pub fn without_timestamp(line: &str) -> &str {
     match line.strip_prefix('[').unwrap_or(line).as_bytes() {
         [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', rest @ ..] => {
             rest.iter().position(|byte| *byte == b' ').map_or("", |space| &line[line.len() - rest.len() + space + 1..])

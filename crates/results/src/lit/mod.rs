@@ -9,4 +9,5 @@ mod roll;
 mod summary;
 mod wording;
 
-pub use output::{LitOutput, scan_lit_output};
+pub use lines::without_timestamp;
+pub use output::{LitOutput, broken_suite, scan_lit_output, scan_lit_output_with};

@@ -54,6 +54,11 @@ pub struct LitOutput {
 ///
 /// Fails if `reader` does, or if the feature notes exceed 1 MiB.
 pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
+    scan_lit_output_with(reader, |_| {})
+}
+
+/// `visit` sees each line that is not part of a test's output.
+pub fn scan_lit_output_with(reader: impl BufRead, mut visit: impl FnMut(&str)) -> io::Result<LitOutput> {
     let mut quotes = Quotes::default();
     let mut notes = FeatureNotes::default();
     let mut summaries = Summaries::default();
@@ -77,6 +82,7 @@ pub fn scan_lit_output(reader: impl BufRead) -> io::Result<LitOutput> {
         }
         roll.read(line.text, &said);
         devices.read(line.text);
+        visit(line.text);
         empty_selections += usize::from(is_empty_selection(line.text));
         aborted = aborted.take().or_else(|| last_words(line.text).map(str::to_owned));
         if let Some(suite) = broken_suite(line.text).filter(|_| broken_suites.len() < MAX_BROKEN_SUITES) {
@@ -137,7 +143,7 @@ fn is_lit(program: &str) -> bool {
     matches!(program, "lit" | "lit.py" | "llvm-lit" | "llvm-lit.py" | "main.py")
 }
 
-fn broken_suite(line: &str) -> Option<&str> {
+pub fn broken_suite(line: &str) -> Option<&str> {
     let suite = line.strip_prefix("[  FAILED  ] ")?.strip_suffix(": SetUpTestSuite or TearDownTestSuite")?;
     Some(&suite[..suite.floor_char_boundary(1024)])
 }

@@ -102,3 +102,26 @@ fn a_backend_is_found_only_in_a_parameter() {
         assert_eq!(test.backend(), backend, "{name}");
     }
 }
+
+#[test]
+fn what_a_binary_prints_says_the_same_as_its_report() {
+    let printed =
+        |option: &str| String::from_utf8(Command::new(&*BINARY).arg(option).output().unwrap().stdout).unwrap();
+    let read = |log: &str| lockstep_results::read_log(log.as_bytes(), Vec::new()).unwrap().unwrap();
+
+    for option in ["--gtest_color=yes", "--gtest_print_time=0"] {
+        let results = read(&printed(option));
+
+        let ends = Vec::from_iter(results.tests.iter().map(|test| format!("{} {}", test.code, test.name)));
+        assert_eq!(
+            ends,
+            ["UNSUPPORTED Event.info/cuda", "FAIL Event.info/hip", "PASS Event.info/opencl", "PASS Fixture.works"]
+        );
+        assert!(results.names_every_test() && results.tests[1].output.contains("<wrong> & odd"));
+    }
+    let brief = read(&printed("--gtest_brief=1"));
+    assert_eq!((brief.counts()[&Code::Pass], brief.failures().count(), brief.names_every_test()), (2, 1, false));
+    let whole = printed("--gtest_color=no");
+    let crashed = read(whole.split("[       OK ] Fixture.works").next().unwrap());
+    assert!(crashed.incomplete.is_some() && crashed.failures().any(|test| test.name == "Fixture.works"));
+}

@@ -15,6 +15,9 @@ const BATCHES: [usize; 3] = [64, 192, 384];
 /// Ids follow the clock, but for writes that overlap.
 const DISORDER: Duration = Duration::from_mins(1);
 
+/// Imported runs have the ids below zero.
+const LOWEST: i64 = i32::MIN as i64;
+
 /// A list goes on inside `id` from its `item`'s `row` on, and then with lower ids.
 #[derive(Clone, Copy)]
 pub struct Cursor {
@@ -30,7 +33,8 @@ impl Cursor {
 
     pub fn read(text: Option<&str>) -> HttpResult<Self> {
         let parse = |text: &str| {
-            let mut numbers = text.split('.').map(|part| part.parse().ok().filter(|number| *number >= 0));
+            let mut numbers =
+                text.split('.').zip([LOWEST, 0, 0]).map(|(part, least)| part.parse().ok().filter(|it| *it >= least));
             let (id, item, row) =
                 (numbers.next()??, numbers.next().unwrap_or(Some(i64::MAX))?, numbers.next().unwrap_or(Some(0))?);
             Some(Self { id, item, row })
@@ -60,7 +64,7 @@ pub struct Scan {
 impl Scan {
     /// `weight` multiplies the batches, where a candidate is cheap to try or has several rows.
     pub fn new(column: &'static str, source: String, highest: i64, weight: usize) -> Self {
-        Self { column, source, lowest: 1, highest, weight, batches: BATCHES.into_iter() }
+        Self { column, source, lowest: LOWEST, highest, weight, batches: BATCHES.into_iter() }
     }
 
     /// Narrows it to the rows of `table` that were created between two times, and adds the conditions that say so.
@@ -72,16 +76,20 @@ impl Scan {
         conditions: &mut Vec<String>,
     ) -> Result<Self> {
         let mut nearest = async |side: String| {
-            let select = format!("SELECT id AS n FROM {table} WHERE created_at {side} LIMIT 1");
+            let select = format!("SELECT id AS n FROM {table} WHERE {side} LIMIT 1");
             anyhow::Ok(Binds::default().numbers(connection, &select).await?.pop())
         };
         if let Some(since) = since {
-            let before = nearest(format!("< {} ORDER BY created_at DESC", since.minus(DISORDER).0)).await?;
-            self.lowest = before.unwrap_or(0) + 1;
+            let before =
+                nearest(format!("id + 0 > 0 AND created_at < {} ORDER BY created_at DESC", since.minus(DISORDER).0))
+                    .await?;
+            let imported = nearest(format!("id < 0 AND created_at + 0 >= {} ORDER BY id", since.0)).await?;
+            self.lowest = imported.unwrap_or(before.unwrap_or(0) + 1);
             conditions.push(format!("{table}.created_at >= {}", since.0));
         }
         if let Some(until) = until {
-            let after = nearest(format!("> {} ORDER BY created_at", until.plus(DISORDER).0)).await?;
+            let after =
+                nearest(format!("id + 0 > 0 AND created_at > {} ORDER BY created_at", until.plus(DISORDER).0)).await?;
             self.highest = after.map_or(self.highest, |after| self.highest.min(after - 1));
             conditions.push(format!("{table}.created_at < {}", until.0));
         }
@@ -99,7 +107,7 @@ impl Scan {
         let mut ids = binds.numbers(connection, &select).await?;
         let is_last = ids.len() < limit;
         ids.dedup();
-        self.highest = ids.last().filter(|_| !is_last).map_or(0, |last| last - 1);
+        self.highest = ids.last().filter(|_| !is_last).map_or(LOWEST - 1, |last| last - 1);
         Ok((!ids.is_empty()).then(|| list(ids)))
     }
 

@@ -22,6 +22,7 @@ pub fn render(job: &JobDetail, run: &RunDetail, waiving: Option<Forms>) -> Marku
             p.quiet {
                 (job.workflow)
                 @if !job.labels.is_empty() { " · runs on " (job.labels.join(", ")) }
+                @if let Some(url) = &job.url { " · " a href=(url) { "On GitHub" } }
                 @for group in &job.groups { " · in the concurrency group " code { (group) } }
             }
             @if let Some(message) = &job.message { p.message { (prose(message)) } }

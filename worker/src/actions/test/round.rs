@@ -9,10 +9,10 @@ use cap_std::fs::MetadataExt;
 use lockstep_protocol::{Shard, ShardPlan};
 use lockstep_results::{StepResults, gtest_filter, name_pattern, read_report, scan_lit_output};
 
-use super::ending;
+use super::{Printed, Rig, ending};
 use crate::actions::selection::Selection;
 use crate::actions::{Inputs, fail};
-use crate::job::{Job, Script, StepError, StepResult};
+use crate::job::{StepError, StepResult, Variables};
 
 /// Each is open while the results are read.
 const MAX_REPORTS: usize = 512;
@@ -39,48 +39,33 @@ pub struct Round {
 }
 
 impl Round {
-    pub async fn run(job: &mut Job<'_>, inputs: &Inputs, choice: &Choice) -> StepResult<Self> {
-        job.step.round += 1;
-        let own_variables = job.step.variables.clone();
-        let own_reports = instruct(job, choice, inputs.get("results").is_none())?;
-        let log = inputs.get("log").map(|log| job.space.resolve(log));
-        let matching = |job: &Job<'_>, patterns: &[&str]| {
-            Selection::new(&job.space, patterns.iter().copied(), true)?.files(&job.space)
+    pub async fn run<R: Rig>(rig: &mut R, inputs: &Inputs, choice: &Choice) -> StepResult<Self> {
+        rig.begin_round();
+        let (added, own_reports) = instruct(rig, choice, inputs.get("results").is_none())?;
+        let log = inputs.get("log").map(|log| rig.space().resolve(log));
+        let matching = |rig: &R, patterns: &[&str]| {
+            Selection::new(rig.space(), patterns.iter().copied(), true)?.files(rig.space())
         };
         let patterns: Vec<_> = own_reports.as_deref().into_iter().chain(inputs.lines("results")).collect();
         // What was there before says nothing of this command.
         let stale: HashSet<_> =
-            matching(job, &patterns)?.iter().chain(&log).filter_map(|path| version(job, path)).collect();
-        let is_fresh = |job: &Job<'_>, path: &Path| version(job, path).is_none_or(|version| !stale.contains(&version));
-        let next = job.step_file("next-command");
+            matching(rig, &patterns)?.iter().chain(&log).filter_map(|path| version(rig, path)).collect();
+        let is_fresh = |rig: &R, path: &Path| version(rig, path).is_none_or(|version| !stale.contains(&version));
+        let next = rig.file("next-command");
         let text =
             ending::watched(inputs.required("run")?, &next).or_else(|_| fail("`run` has a NUL in it".to_owned()))?;
-        // With pipefail, so that `lit | tee` can't hide a failure.
-        let script = Script { text, shell: Some("bash".to_owned()), directory: None };
-        let start = job.log.mark();
-        let exit = match job.run_script(&script).await {
-            Err(StepError::Failed(cause)) => Some(cause),
-            exit => exit.map(|()| None)?,
-        };
-        job.step.variables = own_variables;
-
-        let end = job.log.mark();
+        let Printed { exit, output, before } = rig.run(text, added).await?;
         let output: Box<dyn Read + Send> = match log {
-            Some(path) if !is_fresh(job, &path) => {
+            Some(path) if !is_fresh(rig, &path) => {
                 return fail(format!("the command did not write {}, which `log` names", path.display()));
             }
             Some(path) => {
-                Box::new(job.space.open_file(&path).map_err(|error| StepError::of_file("read", &path, error))?)
+                Box::new(rig.space().open_file(&path).map_err(|error| StepError::of_file("read", &path, error))?)
             }
-            None => Box::new(job.log.between(start, end).context("cannot read the job's log")?),
+            None => output,
         };
-        // An earlier step may have listed the devices.
-        let before = job
-            .log
-            .between(std::mem::replace(&mut job.devices.seen_until, end), start)
-            .context("cannot read the job's log")?;
-        let files = open(job, matching(job, &patterns)?.into_iter().filter(|path| is_fresh(job, path)).collect())?;
-        let (known, is_narrowed) = (job.devices.listed.clone(), !matches!(choice, Choice::All));
+        let files = open(rig, matching(rig, &patterns)?.into_iter().filter(|path| is_fresh(rig, path)).collect())?;
+        let (known, is_narrowed) = (rig.devices().clone(), !matches!(choice, Choice::All));
         let read = tokio::task::spawn_blocking(move || {
             let earlier = scan_lit_output(BufReader::with_capacity(BUFFER_BYTES, before))
                 .map(|log| log.devices)
@@ -101,15 +86,15 @@ impl Round {
             .await
             .context("reading the results crashed")?
             .or_else(|error| fail(format!("cannot read its output: {error}")))?;
-        job.devices.listed = listed;
+        *rig.devices() = listed;
 
         // A lit call that selects nothing writes no report.
         for pattern in inputs.lines("results").filter(|line| !line.starts_with('!') && !is_empty) {
-            if !matching(job, &[pattern])?.iter().any(|path| is_fresh(job, path)) {
+            if !matching(rig, &[pattern])?.iter().any(|path| is_fresh(rig, path)) {
                 results.incomplete = Some(format!("the command wrote no report that matches {pattern:?} of `results`"));
             }
         }
-        let written = job.space.read_text(&next).unwrap_or_default();
+        let written = rig.space().read_text(&next).unwrap_or_default();
         if let Some(command) = ending::unreached(&written).filter(|_| results.failures().next().is_some()) {
             results.incomplete.get_or_insert_with(|| format!("the script stopped before `{command}`; {GO_ON}"));
         }
@@ -131,10 +116,11 @@ impl Round {
     }
 }
 
-/// Tells each lit in the command which tests to run and, if `wants_reports`, to write a report of its own into the
-/// directory that is returned. A step that names its own reports may be running googletest, so that is told too.
-pub fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> StepResult<Option<String>> {
-    let given = job.environment.for_step(&job.step.variables);
+/// The variables that tell each lit in the command which tests to run and, if `wants_reports`, to write a report of
+/// its own into the directory that is returned. A step that names its own reports may be running googletest, so that is
+/// told too.
+pub fn instruct(rig: &impl Rig, choice: &Choice, wants_reports: bool) -> StepResult<(Variables, Option<String>)> {
+    let (given, mut added) = (rig.variables(), Variables::new());
     let pattern = |names: &[String]| name_pattern(names.iter().map(String::as_str));
     // The command's own --filter still applies to a shard, and what the environment filters out stays out.
     let left_out =
@@ -164,41 +150,41 @@ pub fn instruct(job: &mut Job<'_>, choice: &Choice, wants_reports: bool) -> Step
     if !selecting.is_empty() {
         options.push("--allow-empty-runs".to_owned());
         // In a file, since thousands of names don't fit into a variable.
-        let file = job.step_file("lit-options");
-        job.space
+        let file = rig.file("lit-options");
+        rig.space()
             .create_file(&file, &selecting.join("\n"))
             .map_err(|error| StepError::of_file("create", &file, error))?;
         options.push(format!("@{}", file.display()));
     }
-    let directory = wants_reports.then(|| job.step_file("reports"));
+    let directory = wants_reports.then(|| rig.file("reports"));
     if let Some(directory) = &directory {
-        job.space.create_directory(directory).map_err(|error| StepError::of_file("create", directory, error))?;
+        rig.space().create_directory(directory).map_err(|error| StepError::of_file("create", directory, error))?;
         options
             .extend([format!("--output={}/lit.json", directory.display()), "--use-unique-output-file-name".to_owned()]);
     } else {
-        job.step.variables.extend(gtest.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        added.extend(gtest.into_iter().map(|(name, value)| (name.to_owned(), value)));
     }
     if !options.is_empty() {
         let ours =
             shlex::try_join(options.iter().map(String::as_str)).context("the job's directory has a NUL in its path")?;
         let all = format!("{} {ours}", given.get("LIT_OPTS").map_or("", String::as_str));
-        job.step.variables.insert("LIT_OPTS".to_owned(), all.trim_start().to_owned());
+        added.insert("LIT_OPTS".to_owned(), all.trim_start().to_owned());
     }
-    Ok(directory.map(|directory| directory.display().to_string()))
+    Ok((added, directory.map(|directory| directory.display().to_string())))
 }
 
-fn version(job: &Job<'_>, path: &Path) -> Option<Version> {
-    let metadata = job.space.open_file(path).ok()?.metadata().ok()?;
+fn version(rig: &impl Rig, path: &Path) -> Option<Version> {
+    let metadata = rig.space().open_file(path).ok()?.metadata().ok()?;
     Some((metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
 }
 
-fn open(job: &Job<'_>, paths: Vec<PathBuf>) -> StepResult<Vec<(String, cap_std::fs::File)>> {
+fn open(rig: &impl Rig, paths: Vec<PathBuf>) -> StepResult<Vec<(String, cap_std::fs::File)>> {
     if paths.len() > MAX_REPORTS {
         return fail(format!("it left {} reports, and the limit is {MAX_REPORTS}; split the step", paths.len()));
     }
     let open = |path: &PathBuf| {
-        let file = job.space.open_file(path).map_err(|error| StepError::of_file("read", path, error))?;
-        Ok((path.strip_prefix(&job.space.workspace).unwrap_or(path).display().to_string(), file))
+        let file = rig.space().open_file(path).map_err(|error| StepError::of_file("read", path, error))?;
+        Ok((path.strip_prefix(&rig.space().workspace).unwrap_or(path).display().to_string(), file))
     };
     paths.iter().map(open).collect()
 }

@@ -1,0 +1,30 @@
+//! What a test step can tell by itself. Whose fault a failure is takes the history, and is left to the gate.
+
+use std::collections::BTreeSet;
+
+use lockstep_protocol::TestReport;
+
+const LINES_SHOWN: usize = 50;
+
+pub fn findings(report: &TestReport, lost: Vec<String>, failure: Option<&String>) -> Vec<String> {
+    let mut lines =
+        vec![format!("Results of {} ({}): {}", report.suite, report.stage, report.results.describe_counts())];
+    for feature in BTreeSet::from_iter(lost) {
+        lines.push(format!(
+            "Lost feature {feature}: the build stage lacked it, so the tests that need it were never built"
+        ));
+    }
+    for library in &report.linking.libraries {
+        if let Some((found, how)) = library.found.as_ref().zip(library.led_astray.as_ref()) {
+            lines.push(format!("{} resolves to {found}, and not to the toolchain's own, {how}", library.name));
+        }
+    }
+    lines.extend(report.results.failures().take(LINES_SHOWN).map(|test| format!("Failing test {}", test.name)));
+    lines.extend(failure.map(|cause| format!("The step fails: {cause}")));
+    lines.iter().map(|line| line.replace(char::is_control, " ")).collect()
+}
+
+/// As a block of code, in which a test's name can't be markup.
+pub fn markdown(findings: &[String]) -> String {
+    format!("\n### Lockstep\n\n{}\n", findings.iter().map(|line| format!("    {line}\n")).collect::<String>())
+}
