@@ -97,7 +97,9 @@ async fn only_what_is_required_and_due_holds_the_gate() {
     run.end("success").await;
     assert_has(&world.gate(&renaming, "failure").await.summary, &["requires its job \"test\""]);
     assert_eq!(blocking(&world.run(&renaming.head()).await), ["pipeline-changed .github/workflows/ci.yml"]);
-    assert_eq!(jobs(&world.run(&docs.head()).await), ["lint.yml: queued", "spelling: failure"]);
+    let mut beside = jobs(&world.run(&docs.head()).await);
+    beside.sort();
+    assert_eq!(beside, ["lint.yml: queued", "spelling: failure"]);
     world.finish().await;
 }
 

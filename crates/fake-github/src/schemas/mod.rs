@@ -84,8 +84,10 @@ impl Schemas {
                 continue;
             };
             let schema = &parameter["schema"];
+            // GitHub's docs give `created` the syntax of a search, and its schema only that of one time.
+            let text = text.split_once("..").filter(|_| name == "created").map_or(&*text, |(from, _)| from);
             let typed =
-                serde_json::from_str(&text).ok().filter(|_| schema["type"] == "integer" || schema["type"] == "boolean");
+                serde_json::from_str(text).ok().filter(|_| schema["type"] == "integer" || schema["type"] == "boolean");
             let found = self.rest.errors(schema, &typed.unwrap_or_else(|| text.into()))?;
             errors.extend(found.iter().map(|error| format!("`{name}` {error}")));
         }

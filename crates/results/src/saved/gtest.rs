@@ -8,6 +8,8 @@
 //! [  PASSED  ] 1 test.
 //! ```
 
+use std::collections::HashSet;
+
 use crate::failure::Excerpt;
 use crate::{Code, StepResults, TestResult};
 
@@ -19,6 +21,7 @@ const MAX_BYTES: usize = 128 << 20;
 #[derive(Default)]
 pub struct Cases {
     tests: Vec<TestResult>,
+    failed: HashSet<String>,
     running: Option<(String, Excerpt)>,
     /// As the binaries' summaries count them. Under `--gtest_brief` nothing names them.
     passed: u64,
@@ -54,9 +57,13 @@ impl Cases {
             }
         } else if let Some(count) = line.strip_prefix("[  PASSED  ] ").and_then(|rest| rest.split(' ').next()) {
             self.passed = self.passed.saturating_add(count.parse().unwrap_or(0));
-        } else if let Some(suite) = crate::lit::broken_suite(line) {
-            self.running = Some((suite.to_owned(), Excerpt::default()));
-            self.end(Code::Fail, None);
+        } else if let Some(rest) = line.strip_prefix("[  FAILED  ] ") {
+            // Under `--gtest_brief` a failure has no other line. Otherwise this is the summary's list.
+            let name = crate::lit::broken_suite(line).or(rest.split([',', ' ']).next()).unwrap_or_default();
+            if name.parse::<u64>().is_err() && !self.failed.contains(name) {
+                self.running = Some((name.to_owned(), Excerpt::default()));
+                self.end(Code::Fail, seconds(rest));
+            }
         }
     }
 
@@ -65,7 +72,10 @@ impl Cases {
         let Some((name, excerpt)) = self.running.take() else { return };
         let test = TestResult::new(name, code, seconds, &excerpt.finish());
         self.bytes = self.bytes.saturating_add(size_of::<TestResult>() + test.name.len() + test.output.len());
-        self.tests.extend((self.bytes <= MAX_BYTES).then_some(test));
+        if self.bytes <= MAX_BYTES {
+            self.failed.extend(code.is_failure().then(|| test.name.clone()));
+            self.tests.push(test);
+        }
     }
 
     pub fn finish(mut self) -> Option<StepResults> {
