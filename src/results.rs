@@ -16,7 +16,7 @@ use crate::{Answer, settings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Logs, or reports of lit, gtest or JUnit; plain, gzip or zip. `run.zip#build` is the files in it with that word
+    /// Logs, or reports of lit, gtest or JUnit; plain, gzip or zip. `run.zip#build` is the jobs in it with that word
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Name the watched features and the tests that only one of two files has, and exit with 1 if there are any
@@ -44,10 +44,20 @@ pub fn main(arguments: &Arguments) -> Result<Answer> {
         return show(&Vec::from_iter(parts.into_iter().flatten()), arguments);
     }
     let [left, right] = &arguments.files[..] else { bail!("--compare takes two files") };
-    let policy = arguments.policy.as_deref().map(settings::read).transpose()?.unwrap_or_default();
+    let policy: Policy = arguments.policy.as_deref().map(settings::read).transpose()?.unwrap_or_default();
     let whole = |file: &Path| {
-        let mut results = StepResults::default();
-        read(file)?.into_iter().for_each(|part| results.merge(part.results));
+        let (mut results, parts) = (StepResults::default(), read(file)?);
+        let names = Vec::from_iter(parts.iter().map(|part| printable(&part.name))).join("\n  ");
+        let probed = Vec::from_iter(parts.iter().filter_map(|part| part.results.features.clone()));
+        parts.into_iter().for_each(|part| results.merge(part.results));
+        // Together, one job's features would hide another's loss.
+        let agree =
+            results.features.iter().all(|all| probed.iter().all(|own| policy.lost_features(own, all).is_empty()));
+        ensure!(
+            agree,
+            "{} is several jobs whose watched features differ; name one of these:\n  {names}",
+            file.display()
+        );
         anyhow::Ok(Part { name: file.display().to_string(), results })
     };
     compare(&[whole(left)?, whole(right)?], &policy, arguments.format)
@@ -56,9 +66,10 @@ pub fn main(arguments: &Arguments) -> Result<Answer> {
 fn read(given: &Path) -> Result<Vec<Part>> {
     let inside = given.to_str().filter(|_| !given.exists()).and_then(|text| text.rsplit_once('#'));
     let (path, word) = inside.map_or((given, String::new()), |(path, word)| (Path::new(path), word.to_lowercase()));
-    let mut parts = Vec::new();
+    let (mut parts, mut others) = (Vec::new(), Vec::new());
     let mut visit = |entry: Option<&str>, file: &mut dyn io::Read| {
         if !entry.unwrap_or_default().to_lowercase().contains(&word) {
+            others.extend(entry.map(printable));
             return Ok(());
         }
         let name = format!("{}{}", path.display(), entry.map(|entry| format!("#{entry}")).unwrap_or_default());
@@ -84,8 +95,14 @@ fn read(given: &Path) -> Result<Vec<Part>> {
         })
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
+        !parts.is_empty() || others.is_empty(),
+        "{} holds no test results; the other names in it are: {}",
+        given.display(),
+        others.join(", ")
+    );
+    ensure!(
         !parts.is_empty(),
-        "{} holds no test results and no features; give a log of lit or gtest, or a report in JSON or JUnit XML",
+        "{} holds no test results and no features; give a log of lit or gtest, or a report in JSON or JUnit XML, as from ctest --output-junit",
         given.display()
     );
     Ok(parts)
@@ -150,6 +167,9 @@ fn compare([left, right]: &[Part; 2], policy: &Policy, format: Format) -> Result
     ensure!(has_compared, "nothing can be compared; give lit --param print_features=True, and -v or --output");
     let rows = [features, tests].concat();
     let whole = Vec::from_iter(rows.iter().map(|row| json!({ "kind": row[0], "name": row[1], "only_in": row[2] })));
+    if rows.is_empty() && format.is_for_people() {
+        return format.say("Neither has a watched feature or a test that the other lacks.").map(|()| Answer::Good);
+    }
     format.print(&whole, &["KIND", "NAME", "ONLY IN"], rows)?;
     Ok(whole.is_empty().into())
 }

@@ -41,6 +41,7 @@ async fn a_log_reads_the_same_however_it_was_saved() {
         format!("\u{feff}{stamped}").into_bytes(),
         format!("\u{feff}{stamped}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         gzip.finish().unwrap(),
+        String::from_iter(stamped.lines().map(|line| format!("e2e\tRun the tests\t{line}\n"))).into_bytes(),
         zip([("0_e2e.txt", &stamped), ("e2e/3_Test.txt", &stamped), ("1_lint.txt", &"fine".to_owned())]
             .map(|(name, text)| (name, text.as_bytes()))),
     ];
@@ -95,6 +96,12 @@ async fn a_comparison_names_only_what_the_other_file_is_known_to_lack() {
     );
     assert_eq!(compare("all.log brief.log").await, (0, String::new()));
     assert_eq!(compare("all.json all.log").await, (0, String::new()));
+
+    let as_gh = |log: &str| format!("sed 's/^/build {log}\\tTest\\t2027-01-02T03:04:05.6789012Z /' {log}.log");
+    bash(&directory, &format!("({}; {}) > run.log", as_gh("fewer"), as_gh("all"))).await;
+    assert_eq!(compare("run.log#all all.log").await, (0, String::new()));
+    assert_eq!(compare("run.log#fewer brief.log").await, (1, "feature,zstd,brief.log\n".to_owned()));
+    assert_eq!(compare("run.log#build all.log").await, (2, String::new()), "one job would hide the other's loss");
 }
 
 #[tokio::test]
@@ -109,6 +116,8 @@ async fn a_command_gets_the_toolchain_first_whatever_the_shell_has_set_since() {
     let kit = directory.path().join("kit").display().to_string();
     assert_eq!(ended.code, Some(0));
     assert_has(&ended.stdout, &[&format!("{kit}/bin {kit}/lib:/stale {kit}\n")]);
+    assert_eq!(bash(&directory, "lockstep toolchain use kit --at suite").await.code, Some(2));
+    assert_eq!(bash(&directory, "lockstep toolchain use kit --at there && test -d there/bin").await.code, Some(0));
     for (command, cause) in [("'lit suite || true'", "1 of 3 tests failed"), ("true", "no test report was written")] {
         let ended = bash(&directory, &format!("lockstep test -- {command}")).await;
         assert_eq!(ended.code, Some(1));

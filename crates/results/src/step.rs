@@ -121,7 +121,9 @@ fn gap(output: &LitOutput, reports: usize, skipped: u64, results: &StepResults) 
     Some(if let Some(words) = &output.aborted {
         format!("a lit call gave up before it ran any test: {words}")
     } else if reports == 0 && calls == 0 && !(output.may_run_nothing && output.empty_selections > 0) {
-        format!("no test report was written: check that the command runs lit to its end; {KEEP_LIT_OPTS}")
+        format!(
+            "no test report was written: check that the command runs lit to its end, or name its reports in `results`; {KEEP_LIT_OPTS}"
+        )
     } else if skipped > 0 {
         format!(
             "the run was cut short, and lit skipped at least {skipped} of its tests: \

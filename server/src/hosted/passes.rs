@@ -69,7 +69,7 @@ pub async fn record(
     State(service): Shared,
     holder: Holder,
     Json(record): Json<Record>,
-) -> HttpResult<Json<Vec<String>>> {
+) -> HttpResult<Json<Option<Vec<String>>>> {
     store_record(&service, holder.repository_id, holder.workflow_run, &record).await?;
     if let Facts::Tests { report, .. } = &record.facts
         && let (Stage::RunOnly, Some(own)) = (report.stage, &report.results.features)
@@ -77,9 +77,9 @@ pub async fn record(
     {
         let repository = repositories::get(&mut *service.database.read().await?, holder.repository_id).await?;
         let built = build.results.features.unwrap_or_default();
-        return Ok(Json(service.policy_for(&repository, &holder.branch).lost_features(&built, own)));
+        return Ok(Json(Some(service.policy_for(&repository, &holder.branch).lost_features(&built, own))));
     }
-    Ok(Json(Vec::new()))
+    Ok(Json(None))
 }
 
 #[derive(Deserialize)]

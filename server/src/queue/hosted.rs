@@ -68,6 +68,20 @@ pub async fn await_workflow(write: &mut Write, run: &LockedRun, file: &str, host
 }
 
 impl Job {
+    pub fn is_hosted(&self) -> bool {
+        self.terms.hosted.is_some()
+    }
+
+    /// It stands for a whole workflow of GitHub Actions.
+    pub fn is_hosted_workflow(&self) -> bool {
+        self.terms.hosted.as_ref().is_some_and(|hosted| hosted.ids.is_none())
+    }
+
+    /// GitHub runs it, and it is only there for the history.
+    pub fn is_onlooker(&self) -> bool {
+        self.terms.hosted.as_ref().is_some_and(|hosted| !hosted.counts)
+    }
+
     pub async fn wait(
         &mut self,
         write: &mut Write,

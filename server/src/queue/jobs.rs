@@ -71,20 +71,6 @@ impl Job {
         self.workflow.is_empty() && self.terms.task.is_none()
     }
 
-    pub fn is_hosted(&self) -> bool {
-        self.terms.hosted.is_some()
-    }
-
-    /// It stands for a whole workflow of GitHub Actions.
-    pub fn is_hosted_workflow(&self) -> bool {
-        self.terms.hosted.as_ref().is_some_and(|hosted| hosted.ids.is_none())
-    }
-
-    /// GitHub runs it, and it is only there for the history.
-    pub fn is_onlooker(&self) -> bool {
-        self.terms.hosted.as_ref().is_some_and(|hosted| !hosted.counts)
-    }
-
     /// The run has no answer until it ends.
     pub fn is_awaited(&self) -> bool {
         self.conclusion.is_none() && !self.is_aside() && !self.is_onlooker()

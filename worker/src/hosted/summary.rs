@@ -1,18 +1,21 @@
 //! What a test step can tell by itself. Whose fault a failure is takes the history, and is left to the gate.
 
-use std::collections::BTreeSet;
+use lockstep_protocol::{Stage, TestReport};
 
-use lockstep_protocol::TestReport;
-
+pub const LOST: &str = "Lost feature";
 const LINES_SHOWN: usize = 50;
 
-pub fn findings(report: &TestReport, lost: Vec<String>, failure: Option<&String>) -> Vec<String> {
+/// `lost` is unknown where there was nothing to compare.
+pub fn findings(report: &TestReport, lost: Option<Vec<String>>, failure: Option<&String>) -> Vec<String> {
     let mut lines =
         vec![format!("Results of {} ({}): {}", report.suite, report.stage, report.results.describe_counts())];
-    for feature in BTreeSet::from_iter(lost) {
-        lines.push(format!(
-            "Lost feature {feature}: the build stage lacked it, so the tests that need it were never built"
-        ));
+    if lost.is_none() && report.stage == Stage::RunOnly {
+        lines.push(
+            "Features were not compared: that takes a build stage of this suite, and feature notes in both".to_owned(),
+        );
+    }
+    for feature in lost.into_iter().flatten() {
+        lines.push(format!("{LOST} {feature}: the build stage lacked it, so the tests that need it were never built"));
     }
     for library in &report.linking.libraries {
         if let Some((found, how)) = library.found.as_ref().zip(library.led_astray.as_ref()) {

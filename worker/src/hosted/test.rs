@@ -50,20 +50,22 @@ impl Runner {
             Err(error) => Err(error),
         };
         let is_in_job = self.variable("RUNNER_TEMP").is_some();
-        let mut lost_features = match sent {
-            Ok(lost) => lost,
-            Err(error) if is_in_job => self.leave(&record, &error).map(|()| Vec::new())?,
-            Err(_) => Vec::new(),
+        let lost_features = match (sent, &report.results.features) {
+            (Ok(lost), _) => lost,
+            (Err(_), _) if !is_in_job => None,
+            (Err(error), own) => {
+                self.leave(&record, &error)?;
+                self.build_stage(&report.suite)?.zip(own.as_ref()).map(|(build, own)| lost(&build, own))
+            }
         };
-        if let Some(own) = report.results.features.as_ref().filter(|_| is_in_job && stage == Stage::RunOnly) {
-            lost_features.extend(self.build_stages(&report.suite)?.iter().flat_map(|build| lost(build, own)));
-        }
         let findings = summary::findings(&report, lost_features, verdict.as_ref().err());
         self.append("GITHUB_STEP_SUMMARY", &summary::markdown(&findings))?;
-        findings.iter().for_each(|line| eprintln!("{line}"));
-        // Last, so that the server can tell that nothing else has failed the step.
+        for line in &findings {
+            eprintln!("{}{line}", if is_in_job && line.starts_with(summary::LOST) { "::warning::" } else { "" });
+        }
+        // Last, and on the command's own stream, so that the server can tell that nothing else has failed the step.
         if is_in_job {
-            eprint!("{lines}");
+            write!(io::stdout(), "{lines}")?;
         }
         Ok(verdict.is_ok())
     }
@@ -78,18 +80,19 @@ impl Runner {
         self.set("GITHUB_OUTPUT", [("record", &*file.to_string_lossy()), ("artifact", &artifact)])
     }
 
-    /// Those whose records this job has left, or downloaded.
-    fn build_stages(&self, suite: &str) -> Result<Vec<Features>> {
+    /// From the records that this job has left, or downloaded. A build that was run again has several.
+    fn build_stage(&self, suite: &str) -> Result<Option<Features>> {
         let features = |file: PathBuf| match serde_json::from_slice::<Record>(&std::fs::read(file).ok()?).ok()?.facts {
             Facts::Tests { report, .. } if report.stage == Stage::BuildOnly && report.suite == suite => {
                 report.results.features
             }
             _ => None,
         };
-        Ok(std::fs::read_dir(self.directory("records")?)?
-            .flatten()
-            .filter_map(|entry| features(entry.path()))
-            .collect())
+        let all = std::fs::read_dir(self.directory("records")?)?.flatten().filter_map(|entry| features(entry.path()));
+        Ok(all.reduce(|mut all, next| {
+            all.merge(&next);
+            all
+        }))
     }
 }
 

@@ -28,7 +28,7 @@ impl Runner {
     pub fn use_toolchain(mut self, path: &Path, inputs: Variables) -> Result<BTreeMap<String, String>> {
         let inputs = Inputs(inputs);
         let (root, _, layout) = open(path, &inputs)?;
-        self.put_in_place(toolchain_name(&inputs)?, &root, None, layout)
+        self.put_in_place(toolchain_name(&inputs)?, (&root, &root), None, layout)
     }
 
     pub async fn publish(mut self, path: &Path, inputs: Variables) -> Result<BTreeMap<String, String>> {
@@ -49,7 +49,7 @@ impl Runner {
                 None
             }
         };
-        self.put_in_place(name, &root, tree, layout)
+        self.put_in_place(name, (&root, &source), tree, layout)
     }
 
     pub async fn install(mut self, inputs: Variables) -> Result<BTreeMap<String, String>> {
@@ -62,7 +62,7 @@ impl Runner {
         } else {
             let visit = self.visit().await.with_context(|| {
                 format!(
-                    "no artifact with the toolchain {name:?} is in {}, and the server can't be asked",
+                    "no artifact with the toolchain {name:?} is in {} (check its name and this job's `needs`), and the server can't be asked",
                     handed_over.display()
                 )
             })?;
@@ -73,7 +73,7 @@ impl Runner {
             (Some(tree), layout)
         };
         let at = inputs.get("at").map(str::to_owned).or(layout.at);
-        self.put_in_place(name, &root, tree, Layout { at, ..layout })
+        self.put_in_place(name, (&root, &root), tree, Layout { at, ..layout })
     }
 
     fn cache(&self) -> Result<Cache> {
@@ -106,12 +106,12 @@ impl Runner {
     fn put_in_place(
         &mut self,
         name: &str,
-        root: &Path,
+        (root, source): (&Path, &Path),
         tree: Option<Digest>,
         layout: Layout,
     ) -> Result<BTreeMap<String, String>> {
         if let Some(at) = &layout.at {
-            link(Path::new(at), root)
+            link(Path::new(at), root, source)
                 .with_context(|| format!("the toolchain can't be put at {at}; clear that place"))?;
         }
         let programs = Vec::from_iter(layout.programs.iter().map(|program| root.join(program)));
@@ -137,6 +137,7 @@ impl Runner {
         let obstacles = probe::obstacles(&programs, &all);
         ensure!(obstacles.is_empty(), "the toolchain {name:?} can't start on this runner. {}", obstacles.join("\n"));
 
+        say(&format!("The toolchain {name}, at {}, leads PATH and LD_LIBRARY_PATH", root.display()));
         // The runner builds PATH itself, from what it was given through GITHUB_PATH.
         self.append("GITHUB_PATH", &leading)?;
         self.set(
@@ -157,14 +158,12 @@ fn open(path: &Path, inputs: &Inputs) -> Result<(PathBuf, Dir, Layout)> {
     Ok((root, directory, layout))
 }
 
-/// In the job that built it, the toolchain's own directory may be at that place already.
-fn link(at: &Path, root: &Path) -> std::io::Result<()> {
-    if at.is_symlink() {
-        std::fs::remove_file(at)?;
-    } else if at.canonicalize().ok() == Some(root.canonicalize()?) {
+/// A runner may outlast its job, so nothing but a link is replaced. What was published may be at that place already.
+fn link(at: &Path, root: &Path, source: &Path) -> std::io::Result<()> {
+    if at.canonicalize().is_ok_and(|real| real == source) {
         return Ok(());
-    } else if at.is_dir() {
-        std::fs::rename(at, at.with_added_extension("replaced"))?;
+    } else if at.is_symlink() {
+        std::fs::remove_file(at)?;
     }
     at.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     std::os::unix::fs::symlink(root, at)

@@ -8,6 +8,7 @@ mod error;
 mod log;
 mod persistent;
 mod redact;
+mod removal;
 mod script;
 mod setup;
 mod sources;
@@ -31,8 +32,9 @@ use tokio_util::task::AbortOnDropHandle;
 pub use environment::{Environment, Toolchain};
 pub use error::{StepError, StepResult, fail};
 pub use log::Log;
+pub use removal::remove_tree;
 pub use script::Script;
-pub use space::{Space, remove_tree};
+pub use space::Space;
 pub use state::{Job, Variables};
 
 use crate::health::Moment;

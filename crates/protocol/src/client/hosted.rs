@@ -35,8 +35,8 @@ impl Client {
 }
 
 impl Visit {
-    /// For a run stage, returns the watched features that its build stage lacked.
-    pub async fn record(&self, record: &Record) -> Result<Vec<String>, ClientError> {
+    /// For a run stage, returns the watched features that its build stage lacked, if there is one.
+    pub async fn record(&self, record: &Record) -> Result<Option<Vec<String>>, ClientError> {
         let body = Bytes::from(serde_json::to_vec(record)?);
         let request = || self.client.request(Method::POST, "actions/records").header(CONTENT_TYPE, "application/json");
         decode(persist(Patience::Brief, || request().body(body.clone())).await?)
