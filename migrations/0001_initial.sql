@@ -510,7 +510,7 @@ CREATE TABLE workers (
     pool              TEXT NOT NULL,
     name              TEXT NOT NULL,
     seen_at           BIGINT NOT NULL,            -- when it was last heard from, give or take one wait
-    is_gone           BIGINT NOT NULL DEFAULT 0,  -- a lease of its has run out since
+    is_gone           BIGINT NOT NULL DEFAULT 0,  -- it has left since, or a lease of its has run out
     features          TEXT NOT NULL DEFAULT '[]', -- JSON
     profile           TEXT NOT NULL DEFAULT '{}', -- JSON: what else it says of itself
     sickness          TEXT,                       -- JSON: the check that it fails

@@ -1,14 +1,17 @@
 //! `lockstep backup` and `lockstep restore`
 
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use indicatif::ProgressBar;
 use lockstep_server::backup::{self, Tally};
 
 use crate::{Answer, server, settings};
+
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 
 #[derive(clap::Args)]
 pub struct Backup {
@@ -43,16 +46,25 @@ async fn with_progress(work: impl AsyncFnOnce(&dyn Fn(Tally)) -> Result<Tally>) 
 pub async fn save(Backup { source, file, without_store }: Backup) -> Result<Answer> {
     let (config, cannot_write) = (server::load(&source)?, || format!("cannot write {}", file.display()));
     let directory = file.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+    let mut start = Vec::new();
+    let replaces = File::open(&file).and_then(|old| old.take(ZSTD.len() as u64).read_to_end(&mut start)).is_ok();
+    ensure!(
+        start.is_empty() || start == ZSTD,
+        "{} is not a backup, and would be lost; name another file",
+        file.display()
+    );
     // Only its owner can read it, which suits the tokens and private logs in it.
     let staged = tempfile::NamedTempFile::new_in(directory).with_context(cannot_write)?;
     let tally =
         with_progress(async |progress| backup::save(&config, !without_store, staged.as_file(), progress).await).await?;
     staged.as_file().sync_all().with_context(cannot_write)?;
+    let file = if replaces && tally.lost > 0 { file.with_added_extension("incomplete") } else { file.clone() };
     staged.persist(&file).with_context(cannot_write)?;
     eprintln!("Saved {} to {}", describe(tally), file.display());
     if tally.lost > 0 {
         eprintln!(
-            "The store lacked {} objects. If it was only freeing space, another backup will be whole.",
+            "The store lacked {} of the objects that the database names. If it was only freeing space, another backup will be \
+             whole; otherwise check `data` and [store].",
             tally.lost
         );
     }

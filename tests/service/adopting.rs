@@ -177,6 +177,19 @@ async fn a_script_that_defeats_the_steps_is_named_in_the_summary_and_the_gate() 
     world.finish().await;
 }
 
+#[tokio::test]
+async fn doctor_asks_for_what_the_app_needs_to_follow_workflows_and_at_last_for_the_gate() {
+    let world = world_at(Database::Sqlite, 1).await;
+    let settings = world.settings_for("server", &format!("public_url = {:?}", world.url));
+    world.github.remove_app_permission("actions");
+
+    let said = world.with_config(&["doctor"], &settings).await.stdout;
+
+    assert_has(&said, &["the permission actions: read, the event workflow_job, the event workflow_run"]);
+    assert_has(&said, &["a PR can merge without `lockstep / gate`"]);
+    world.finish().await;
+}
+
 /// Only a worker of ours can run an `action.yml` here. It has no OIDC token, and so is like a fork's job.
 #[tokio::test]
 async fn the_guides_workflow_runs_with_the_shipped_actions() {

@@ -99,3 +99,24 @@ async fn an_installation_moves_from_sqlite_to_postgresql() {
 async fn an_installation_moves_to_postgresql_and_a_bucket() {
     moves_to(Database::Sqlite, &format!("database = {:?}\n{}", create_database().await, s3_store())).await;
 }
+
+#[tokio::test]
+async fn a_backup_replaces_neither_another_file_nor_a_better_backup() {
+    let mut world = World::start(Database::Sqlite).await;
+    world.add_worker("build", "").await;
+    world.trunk_passes(&world.commit(&[workflow(crate::toolchains::BUILD)]).await).await;
+    let (settings, [notes, saved]) =
+        (world.settings_for("server", ""), ["notes", "saved.zst"].map(|name| world.path(name)));
+    let back_up =
+        async |file: &std::path::Path| world.with_config(&["backup", file.to_str().unwrap()], &settings).await.code;
+    std::fs::write(&notes, "kept").unwrap();
+
+    assert_eq!((back_up(&notes).await, back_up(&saved).await, back_up(&saved).await), (Some(2), Some(0), Some(0)));
+    let whole = std::fs::read(&saved).unwrap();
+    std::fs::remove_file(&world.stored_files()[0].0).unwrap();
+
+    assert_eq!(back_up(&saved).await, Some(1));
+    assert_eq!((std::fs::read(&notes).unwrap(), std::fs::read(&saved).unwrap()), (b"kept".to_vec(), whole));
+    assert!(world.path("saved.zst.incomplete").exists());
+    world.finish().await;
+}

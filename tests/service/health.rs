@@ -16,6 +16,18 @@ fn with_gpu(world: &World) -> String {
     format!("hooks = {{ health = 'if [ -e {hung} ]; then echo GPU HANG: ecode 12:1; exit 3; fi', recheck = '1h' }}")
 }
 
+#[tokio::test]
+async fn a_worker_that_stops_is_out_of_service_at_once() {
+    let mut world = World::with(Database::Sqlite, "timing.sweep = '1h'").await;
+    let stopped = world.worker("cuda", "").await;
+    world.worker_is("cuda", "cuda-1", "idle").await;
+
+    stopped.stop().await;
+
+    assert_eq!(world.api("/pools?pool=cuda").await[0]["workers"][0]["state"], "silent");
+    world.finish().await;
+}
+
 async fn a_gpu_that_hangs_in_a_job_is_quarantined_with_the_evidence_and_the_job_moves(database: Database) {
     let mut world = World::start(database).await;
     let (settings, barrier, shared) = (with_gpu(&world), world.barrier("hang"), world.shared.display().to_string());

@@ -121,6 +121,7 @@ const ROUTES: &[(&str, &str, &str, Rule)] = &[
     ("POST", "/account/tokens/{id}/revoke", "", Rule::Form),
     ("GET", "/api/v1/pool", "", Rule::Pool),
     ("POST", "/api/v1/pool/claims", "", Rule::Pool),
+    ("POST", "/api/v1/pool/departures", "", Rule::Pool),
     ("POST", "/api/v1/pool/sickness", "", Rule::Pool),
     ("POST", "/api/v1/lease/heartbeat", "", Rule::Lease),
     ("PUT", "/api/v1/lease/report", "", Rule::Lease),

@@ -31,6 +31,9 @@ pub async fn serve(machine: Machine, client: Client, stop: CancellationToken) ->
             break Ok(());
         }
     };
+    if let Err(error) = slot.client.leave(&slot.machine.config.token, &slot.machine.config.name).await {
+        tracing::debug!("cannot tell the server that this worker stops: {error}");
+    }
     slot.clean_ups.join_all().await;
     outcome
 }

@@ -126,7 +126,10 @@ fn word_on<'a>(
     };
     let conclusion = newest.conclusion.as_deref().unwrap_or_default();
     if conclusion == "action_required" {
-        Some((None, "It waits for a maintainer's approval on GitHub.".to_owned()))
+        Some((
+            is_overdue.then_some(JobConclusion::Failure),
+            "It waits for a maintainer's approval on GitHub.".to_owned(),
+        ))
     } else if theirs.iter().any(|it| it.conclusion.is_none()) {
         Some((None, "It is running on GitHub.".to_owned()))
     } else if !matches!(conclusion, "success" | "skipped" | "neutral") && !jobs.iter().any(Standing::has_failed) {

@@ -42,7 +42,7 @@ impl Answer for Operate {
         let (service, (actor, covered)) = (&*viewer.service, viewer.actor(Scope::Decide).await?);
         let mut pools = service.config.pools.iter().filter(|_| !covered.is_empty());
         let (pool, settings) = (pools.find(|(name, _)| name.eq_ignore_ascii_case(&self.pool)))
-            .ok_or_else(|| HttpError::bad_parameter("pool", "there is no such pool"))?;
+            .ok_or_else(|| HttpError::bad_parameter("pool", format!("there is no pool {:?}", self.pool)))?;
         if !may_operate(service, &actor.person, pool).await? {
             return Err(HttpError::forbidden(match &settings.operators {
                 Some(team) => format!("that takes a member of {team}"),
@@ -55,7 +55,7 @@ impl Answer for Operate {
             if worker.is_empty() { format!("the pool {pool}") } else { format!("the worker {worker} of {pool}") };
         let did = match self.action {
             Act::Pause | Act::Drain if reason.is_empty() => {
-                return Err(HttpError::missing("reason", "those who wait for the pool are told it"));
+                return Err(HttpError::missing("reason", "give one, since those who wait for the pool are told it"));
             }
             Act::Pause => "paused",
             Act::Drain => "drained",

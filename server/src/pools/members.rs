@@ -1,4 +1,4 @@
-//! How a worker joins its pool, and says that it is sick.
+//! How a worker joins its pool, says that it is sick, and leaves.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use lockstep_protocol::{LONGEST_WAIT, PROTOCOL, PROTOCOL_HEADER, SickNote};
 
 use super::workers;
 use crate::Service;
-use crate::database::Topic;
+use crate::database::{Topic, plain};
 use crate::http::{HttpError, HttpResult, Shared, bearer_token};
 
 /// The pool whose token a worker of our own protocol has sent.
@@ -39,6 +39,15 @@ impl FromRequestParts<Arc<Service>> for Member {
 
 pub async fn pool_name(Member(pool): Member) -> Json<String> {
     Json(pool)
+}
+
+pub async fn leave(State(service): Shared, Member(pool): Member, Json(worker): Json<String>) -> HttpResult<()> {
+    let mut write = service.database.write().await?;
+    let update = sqlx::query("UPDATE workers SET is_gone = 1 WHERE pool = $1 AND name = $2");
+    update.bind(pool).bind(plain(&worker)).execute(&mut *write).await?;
+    // A job may have been waiting for this worker rather than return to another.
+    write.wake(Topic::Queue);
+    Ok(write.commit().await?)
 }
 
 /// Answers after a while, or as soon as someone releases the worker, and says which.

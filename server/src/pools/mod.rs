@@ -16,10 +16,9 @@ pub use workers::{barred, lately, note_claim, note_loss, note_report, takers};
 use crate::http::Routes;
 
 pub fn routes() -> Routes {
-    let for_workers = Routes::new().route("/pool", get(members::pool_name)).route_with_limit(
-        "/pool/sickness",
-        post(members::call_in_sick),
-        256 << 10,
-    );
+    let for_workers = Routes::new()
+        .route("/pool", get(members::pool_name))
+        .route("/pool/departures", post(members::leave))
+        .route_with_limit("/pool/sickness", post(members::call_in_sick), 256 << 10);
     for_workers.answer::<PoolsQuery>().answer::<Operate>().answer::<TrendsQuery>()
 }

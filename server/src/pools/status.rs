@@ -52,7 +52,10 @@ impl Answer for PoolsQuery {
         let pools =
             Vec::from_iter(service.config.pools.iter().filter(|(name, _)| !visible.is_empty() && is_wanted(name)));
         if pools.is_empty() && self.pool.is_some() {
-            return Err(HttpError::bad_parameter("pool", "there is no such pool"));
+            return Err(HttpError::bad_parameter(
+                "pool",
+                format!("there is no pool {:?}", self.pool.as_deref().unwrap_or_default()),
+            ));
         }
         let shown = SHOWN[usize::from(self.pool.is_some())];
         let (scene, mut all) = (Scene::load(&mut *service.database.read().await?, visible, shown).await?, Vec::new());

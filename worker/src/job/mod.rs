@@ -87,7 +87,7 @@ pub async fn attempt(machine: &Machine, lease: Lease, assignment: Assignment, st
         let report = execute(machine, &lease, assignment, &mut after, (&halt, &is_over)).await;
         is_over.cancel();
         let report = report.unwrap_or_else(|fault| Report::only(Ending::Abandoned(format!("{fault:#}"))));
-        tracing::info!(%run, %job, name, ending = ?report.ending, "reporting a job");
+        tracing::info!(%run, %job, name, ending = %serde_json::json!(report.ending), "reporting a job");
         match lease.report(&report).await {
             Err(error) if !error.is_lease_lost() => {
                 lease.report(&Report::only(Ending::Failed(format!("Its report was refused: {error}")))).await

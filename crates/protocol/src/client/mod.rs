@@ -174,6 +174,13 @@ impl Client {
         decode(persist(Patience::Endless, || self.as_worker(Method::POST, "pool/sickness", token).json(note)).await?)
     }
 
+    /// It is said once, and briefly: a worker that just falls silent is given up too, only later.
+    pub async fn leave(&self, token: &Secret, worker: &str) -> Result<(), ClientError> {
+        send(self.as_worker(Method::POST, "pool/departures", token).json(worker).timeout(Duration::from_secs(2)))
+            .await
+            .map(drop)
+    }
+
     fn as_worker(&self, method: Method, path: &str, token: &Secret) -> RequestBuilder {
         let version = format!("{PROTOCOL} {}", env!("CARGO_PKG_VERSION"));
         self.request(method, path).bearer_auth(token.expose()).header(PROTOCOL_HEADER, version)
