@@ -208,7 +208,7 @@ async fn the_guides_workflow_runs_with_the_shipped_actions() {
 
     world.gate(&pull, "success").await;
     let log = world.log(&pull.head(), "e2e").await;
-    assert_has(&log, &["Results of e2e (run-only): 4 PASS, 1 UNSUPPORTED", "this job has no OIDC token"]);
+    assert_has(&log, &["Results of e2e (run-only): 4 PASS, 1 UNSUPPORTED", "The record is left in"]);
     let run = world.run(&pull.head()).await;
     assert!(job(&run, "e2e").publications[0].publication.name.starts_with("lockstep-record-"));
     world.finish().await;
