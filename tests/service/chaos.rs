@@ -1,6 +1,6 @@
 //! Real servers and workers under seeded faults. Whatever dies, every job ends once, and every check is right.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use lockstep_fake_github::{Change, Fault, Pull};
@@ -91,7 +91,9 @@ async fn start_worker(world: &mut World, number: usize, url: &str) -> Process {
 
 impl Fleet {
     async fn start(database: Database, seed: u64) -> Self {
-        let mut settings = "limits.attempts = 20
+        // A check's links are part of it, so servers that differ in their address would each post their own.
+        let mut settings = "public_url = 'https://ci.example.org'
+            limits.attempts = 20
             timing = { lease = '4s', landing = '4s', sweep = '200ms', reconcile = '2s', quarantine = '100ms', first_retry = '100ms', last_retry = '2s' }\n"
             .to_owned();
         let postgres = (database == Database::Postgres).then(|| Postgres(open_directory()));
@@ -233,11 +235,11 @@ async fn chaos(database: Database, jobs: usize, seed: u64) {
         }
     }
     let checks = world.repository.all_check_runs();
-    assert_eq!(
-        HashSet::<_>::from_iter(checks.iter().map(|check| (&check.head_sha, &check.name))).len(),
-        checks.len(),
-        "one was posted twice"
-    );
+    let mut first = HashMap::new();
+    for check in &checks {
+        let earlier = first.insert((&check.head_sha, &check.name), check);
+        assert!(earlier.is_none(), "one was posted twice: {earlier:#?} {check:#?}");
+    }
     assert_eq!(checks.iter().filter(|check| check.name == GATE).count(), pulls.len());
 
     let acknowledged =
