@@ -13,7 +13,7 @@ chmod 1777 "$root/tmp"
 ln -s usr/bin "$root/bin"
 touch "$root"/etc/{passwd,group}
 cp /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs"
-programs=$(printf '%s\n' /usr/bin/{sh,bash,install,id,git,bwrap} /usr/lib/git-core/git{,-remote-http})
+programs=$(printf '%s\n' /usr/bin/{sh,bash,install,id,mkdir,rm,cat,ls,git,git-upload-pack,bwrap} /usr/lib/git-core/git{,-remote-http})
 cp --parents -L $programs $(ldd $programs "$1" | grep -o '[[:space:]]/[^ ]*' | sort -u) "$root"
 tar -C "$root" -c . | podman import -q -c 'ENV PATH=/usr/local/bin:/usr/bin' - localhost/base
 printf '#!/bin/sh\ntest -f Cargo.lock -a ! -e target && install -D /binary /built/bin/lockstep\n' >"$root/usr/bin/cargo"
